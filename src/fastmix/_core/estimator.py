@@ -1,0 +1,97 @@
+"""scikit-learn's estimator protocol, without importing scikit-learn."""
+
+import inspect
+from functools import cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastmix._core.exceptions import NotFittedError, interoperable
+from fastmix._core.per_sample import as_labels, as_weights
+from fastmix._core.table import Table, as_table, in_fitted_order
+from fastmix._core.typing import Array, Data
+
+
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+
+
+class Estimator:
+    """`__init__` only stores its arguments; `fit` checks them and ends with `_commit`."""
+
+    _kind: ClassVar[str | None] = None
+    n_features_in_: int
+    feature_names_in_: Array
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, by name."""
+        return {name: getattr(self, name) for name in _defaults(type(self))}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some of the constructor's arguments."""
+        known = _defaults(type(self))
+        if unknown := [name for name in params if name not in known]:
+            raise ValueError(
+                f"Invalid parameter {unknown[0]!r} for {type(self).__name__}. "
+                f"Valid parameters are: {', '.join(known)}."
+            )
+        self.__dict__.update(params)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = _defaults(type(self))
+        with np.printoptions(threshold=6):
+            shown = {name: repr(value) for name, value in self.get_params().items()}
+        changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, Tags, TargetTags, TransformerTags
+
+        classifies = self._kind == "classifier"
+        return Tags(
+            estimator_type=self._kind,
+            target_tags=TargetTags(required=classifies),
+            classifier_tags=ClassifierTags() if classifies else None,
+            transformer_tags=TransformerTags() if hasattr(self, "transform") else None,
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in self.__dict__
+
+    def _commit(self, table: Table, **fitted: Any) -> None:
+        """Set every fitted attribute at once, so that a failed fit leaves the last one whole."""
+        fitted["n_features_in_"] = table.values.shape[1]
+        if table.feature_names is None:
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            fitted["feature_names_in_"] = table.feature_names.copy()
+        self.__dict__.update(fitted)
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            message = f"This {type(self).__name__} is not fitted yet. Call fit first."
+            raise interoperable(NotFittedError)(message)
+
+    def _new_samples(self, X: Data) -> Table:
+        self._require_fit()
+        names = self.__dict__.get("feature_names_in_")
+        return in_fitted_order(as_table(X), names, self.n_features_in_, type(self).__name__)
+
+
+class Classifier(Estimator):
+    _kind = "classifier"
+    classes_: Array
+
+    def predict(self, X: Data) -> Array:
+        raise NotImplementedError
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The share of samples whose class is predicted correctly."""
+        table = as_table(X)
+        truth = as_labels(y, "y", table)
+        weights = (
+            None if sample_weight is None else as_weights(sample_weight, "sample_weight", table)
+        )
+        return float(np.average(self.predict(X) == truth.classes[truth.codes], weights=weights))

@@ -1,0 +1,45 @@
+"""fastmix's own errors and warnings."""
+
+import sys
+import warnings
+from functools import cache
+from typing import Any
+
+
+class NotFittedError(ValueError, AttributeError):
+    """An estimator was used before `fit`."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An iterative fit stopped before it converged."""
+
+
+class CollapseWarning(UserWarning):
+    """Every start of a mixture ended with a variance at its floor."""
+
+
+class DataConversionWarning(UserWarning):
+    """An argument had to be reshaped."""
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A request cannot fit in memory."""
+
+
+@cache
+def _joined(ours: type, theirs: type) -> type:
+    return type(ours.__name__, (ours, theirs), {"__reduce__": lambda self: (ours, self.args)})
+
+
+def interoperable(ours: type) -> Any:
+    """`ours`, made a subclass of scikit-learn's namesake too if a caller could be catching that."""
+    theirs = getattr(sys.modules.get("sklearn.exceptions"), ours.__name__, None)
+    return ours if theirs is None else _joined(ours, theirs)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn, naming the first caller outside fastmix."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastmix."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, interoperable(category), stacklevel=level)

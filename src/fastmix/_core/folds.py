@@ -1,0 +1,55 @@
+"""The `cv` argument."""
+
+from typing import Any
+
+import numpy as np
+
+from fastmix._core.options import check_integer, is_integer
+from fastmix._core.per_sample import Labels
+from fastmix._core.table import Table
+from fastmix._core.typing import Codes, Data, Indices
+
+Split = tuple[Indices, Indices]
+
+
+def stratified_folds(codes: Codes, n_folds: int, rng: "np.random.Generator") -> list[Split]:
+    """Deal the shuffled samples of each class in turn round the folds."""
+    shuffled = rng.permutation(len(codes))
+    n_folds = min(n_folds, len(codes))
+    fold = np.empty(len(codes), np.intp)
+    fold[shuffled[codes[shuffled].argsort(kind="stable")]] = np.arange(len(codes)) % n_folds
+    return [((fold != k).nonzero()[0], (fold == k).nonzero()[0]) for k in range(n_folds)]
+
+
+def _as_indices(part: Data, n_samples: int) -> Indices:
+    indices = np.asarray(part)
+    if indices.dtype == bool and indices.shape == (n_samples,):
+        indices = indices.nonzero()[0]
+    is_listing = indices.ndim == 1 and indices.size > 0 and indices.dtype.kind in "iu"
+    if not is_listing or indices.min() < 0 or indices.max() >= n_samples:
+        raise ValueError(
+            f"Each part of a split in cv must be a non-empty list of rows from 0 to {n_samples - 1}."
+        )
+    return np.ascontiguousarray(indices, dtype=np.intp)
+
+
+def as_splits(cv: Any, table: Table, labels: Labels, rng: "np.random.Generator") -> list[Split]:
+    """(train, test) rows from a fold count, a scikit-learn splitter or a list of pairs."""
+    if is_integer(cv):
+        return stratified_folds(labels.codes, check_integer("cv", cv, least=2), rng)
+    if hasattr(cv, "get_n_splits"):
+        cv = cv.split(table.values, labels.classes[labels.codes])
+    pairs = list(cv) if hasattr(cv, "__iter__") else []
+    if not pairs or any(not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs):
+        raise ValueError(
+            "cv must be a fold count, a scikit-learn splitter or a list of (train, test) pairs; "
+            f"got {cv!r:.80}."
+        )
+    n_samples = len(labels.codes)
+    splits = [
+        (_as_indices(train, n_samples), _as_indices(test, n_samples)) for train, test in pairs
+    ]
+    for train, test in splits:
+        if np.bincount(train, minlength=n_samples)[test].any():
+            raise ValueError("A split in cv tests on rows that it trains on. Keep them apart.")
+    return splits

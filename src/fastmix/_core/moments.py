@@ -1,0 +1,80 @@
+"""Per-feature moments within groups of samples."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmix._core.threads import cut, map_tasks, thread_count
+from fastmix._core.typing import Array, Codes, Floats, Indices
+from fastmix._kernels import moments as kernel
+from fastmix._kernels.matrix import Matrix
+
+
+class Groups(NamedTuple):
+    """Group k is the samples members[bounds[k]:bounds[k + 1]]."""
+
+    members: Indices
+    bounds: Indices
+
+    @classmethod
+    def by_code(cls, codes: Codes, n_groups: int) -> "Groups":
+        bounds = np.zeros(n_groups + 1, np.intp)
+        np.bincount(codes, minlength=n_groups).cumsum(out=bounds[1:])
+        return cls(codes.argsort(kind="stable"), bounds)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Groups"]) -> "Groups":
+        starts = accumulate((len(part.members) for part in parts), initial=0)
+        bounds = [part.bounds[1:] + start for part, start in zip(parts, starts, strict=False)]
+        members = np.concatenate([part.members for part in parts])
+        return cls(members, np.concatenate([[0], *bounds]))
+
+    @property
+    def sizes(self) -> Indices:
+        return self.bounds[1:] - self.bounds[:-1]
+
+
+class Moments(NamedTuple):
+    """Moments of (X - origin) / unit, which are exact to rounding at any offset and scale."""
+
+    origin: Floats  # (p,)
+    unit: Floats  # (p,)
+    mean: Floats  # (groups, p); NaN where a group has no value
+    squares: Floats  # (groups / pooled, p), about each group's mean
+    count: Floats  # (groups, p), or (0, p) if not asked for
+    has_missing: bool
+    has_infinite: bool
+
+
+def group_moments(
+    values: Array, groups: Groups, n_threads: int | None, pooled: int = 1, counts: bool = False
+) -> Moments:
+    """NaN is left out. Sums of squares are added over each `pooled` successive groups."""
+    n_samples, n_features = values.shape
+    n_groups = len(groups.bounds) - 1
+    rows = np.empty((2 + n_groups * (1 + counts) + n_groups // pooled, n_features))
+    origin, unit, mean = rows[0], rows[1], rows[2 : 2 + n_groups]
+    squares, count = (
+        rows[2 + n_groups :][: n_groups // pooled],
+        rows[len(rows) - n_groups * counts :],
+    )
+
+    def run(part: slice) -> int:
+        return kernel.group_moments(
+            Matrix(values[:, part]),
+            *groups,
+            origin[part],
+            unit[part],
+            count[:, part] if counts else None,
+            mean[:, part],
+            squares[:, part],
+        )
+
+    cost = 4 * (3 * n_samples + len(groups.members)) * n_features
+    n_workers = thread_count(n_threads, cost)
+    flags = set(map_tasks(run, cut(n_features, 10**8 * n_features // cost, n_workers), n_workers))
+    has_missing = any(flag & kernel.MISSING for flag in flags)
+    has_infinite = any(flag & kernel.INFINITE for flag in flags)
+    return Moments(origin, unit, mean, squares, count, has_missing, has_infinite)

@@ -1,0 +1,51 @@
+"""A progress bar that costs nothing until a call has proved slow."""
+
+import sys
+import threading
+from time import monotonic
+from typing import Any, Self
+
+from fastmix._core.options import check_flag
+
+_PATIENCE = 2.0  # seconds
+
+
+class Progress:
+    """`show=None` waits, and then draws only on a terminal or in a notebook. Thread-safe."""
+
+    def __init__(self, show: bool | None, total: float, description: str) -> None:
+        self._show = show if show is None else check_flag("progress", show)
+        self._total, self._description = total, description
+        self._due = monotonic() + (0 if show else _PATIENCE)
+        self._done = 0.0
+        self._bar: Any = None
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self, amount: float = 1) -> None:
+        with self._lock:
+            self._done += amount
+            if self._bar is None and self._show is not False and monotonic() >= self._due:
+                self._open()
+            if self._bar is not None:
+                self._bar.update(min(self._done, self._total) - self._bar.n)
+
+    def _open(self) -> None:
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self._show = bool(self._show or watched)
+        if self._show:
+            from tqdm import tqdm
+
+            self._bar = tqdm(
+                desc=self._description,
+                total=self._total,
+                initial=self._done,
+                leave=False,
+                bar_format="{l_bar}{bar}| {remaining} left",
+            )

@@ -1,0 +1,54 @@
+"""The base of every frozen result."""
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastmix._core.typing import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def frame(
+    columns: dict[str, Any], index: Any = None, index_name: str | None = None
+) -> "pd.DataFrame":
+    """A pandas frame of the columns that are not None."""
+    try:
+        import pandas as pd
+    except ImportError as error:
+        raise ImportError("Tables need pandas: pip install pandas") from error
+    table = pd.DataFrame({name: data for name, data in columns.items() if data is not None})
+    if index is not None:
+        table.index = pd.Index(index)
+    table.index.name = index_name
+    return table
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Result:
+    """Fields cannot be reassigned, and arrays among them are read-only."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, np.ndarray):
+                object.__setattr__(self, field.name, read_only(value))
+
+    def _summary(self) -> str:
+        raise NotImplementedError
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The result as a pandas table."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._summary()}>"
+
+
+def read_only(array: Array) -> Array:
+    """A view, so that an array that belongs to the caller keeps its flag."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

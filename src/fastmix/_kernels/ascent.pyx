@@ -1,0 +1,153 @@
+"""The EM loop for any family: plain steps, extrapolation and stopping.
+
+It is compiled because a step on small data takes about a microsecond.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.string cimport memcpy
+
+from fastmix._kernels.family cimport Family
+from fastmix._kernels.simd cimport LANES, allocate, release, round_up, splat, total, vec
+
+cdef double ROUNDING = 1e-14  # of a log-likelihood, relative to its size
+
+
+cdef double step_length(
+    const vec* start, const vec* once, const vec* twice, Py_ssize_t n_vectors
+) noexcept nogil:
+    """|r| / |v| for first difference r and second difference v: 1 / (1 - EM's rate)."""
+    cdef vec first = splat(0), second = splat(0), r, v
+    cdef Py_ssize_t i
+    for i in range(n_vectors):
+        r = once[i] - start[i]
+        v = twice[i] - once[i] - r
+        first += r * r
+        second += v * v
+    return sqrt(total(first) / total(second)) if total(second) > 0 else 1
+
+
+cdef void extrapolate(
+    const vec* start, const vec* once, const vec* twice, Py_ssize_t n_vectors, double length,
+    vec* out,
+) noexcept nogil:
+    """start + 2 length r + length^2 v, which is `twice` at length 1."""
+    cdef vec r
+    cdef Py_ssize_t i
+    for i in range(n_vectors):
+        r = once[i] - start[i]
+        out[i] = start[i] + r * (2 * length) + (twice[i] - once[i] - r) * (length * length)
+
+
+@cython.final
+cdef class Ascent:
+    """A resumable run of EM from one start.
+
+    With `accelerate`, every third step starts from an extrapolated point (SQUAREM; Varadhan and
+    Roland 2008), and is discarded if that point is worse than the last one evaluated.
+
+    least_step : stop when one step changes the log-likelihood by less than this
+    least_remaining : stop when the gain still to come is estimated to be less than this
+    """
+    cdef readonly Family family
+    cdef readonly Py_ssize_t n_steps
+    cdef readonly bint converged
+    cdef readonly double log_likelihood  # of the last point evaluated
+    cdef bint accelerate
+    cdef double least_step, least_remaining
+    cdef Py_ssize_t n_vectors, n_plain, n_quiet
+    cdef double gain, cycle_start, longest, slowest
+    cdef vec* storage
+    # The last three points of a run of plain steps, oldest first, and a spare.
+    cdef vec* points[4]
+
+    def __cinit__(
+        self, Family family, const double[::1] start, bint accelerate, double least_step,
+        double least_remaining,
+    ):
+        cdef Py_ssize_t i
+        self.family, self.accelerate = family, accelerate
+        self.least_step, self.least_remaining = least_step, least_remaining
+        self.n_vectors = round_up(family.n_parameters, 8) // LANES
+        self.storage = <vec*>allocate((4 if accelerate else 3) * self.n_vectors * LANES)
+        for i in range(4):
+            self.points[i] = self.storage + i * self.n_vectors
+        memcpy(self.points[2], &start[0], family.n_parameters * sizeof(double))
+        self.log_likelihood = self.cycle_start = -INFINITY
+        self.gain, self.longest, self.slowest = INFINITY, 4, 1
+
+    def __dealloc__(self):
+        release(self.storage)
+
+    cdef void note_remaining(self, double remaining) noexcept nogil:
+        """Two small estimates in a row are needed: a fast mode can hide a slow one once."""
+        self.n_quiet = self.n_quiet + 1 if remaining < self.least_remaining else 0
+        self.converged |= self.n_quiet == 2
+
+    cdef int plain_step(self) except -1 nogil:
+        cdef double reached, gain, rate
+        cdef vec* oldest = self.points[0]
+        self.family.load(<double*>self.points[2])
+        self.family.step(<double*>oldest, &reached)
+        self.points[0], self.points[1], self.points[2] = self.points[1], self.points[2], oldest
+        gain = reached - self.log_likelihood
+        self.converged = fabs(gain) < self.least_step or (
+            self.least_remaining > 0
+            and fabs(gain) <= ROUNDING * (fabs(reached) + self.family.samples.total_weight)
+        )
+        if not self.accelerate:
+            # Aitken: gains that shrink by `rate` add up to gain / (1 - rate).
+            rate = gain / self.gain if gain > 0 else 0
+            self.note_remaining(fabs(gain) / (1 - rate) if rate < 1 else INFINITY)
+        self.log_likelihood, self.gain = reached, gain
+        self.n_plain += 1
+        return 0
+
+    cdef int leap(self) except -1 nogil:
+        """Try one step from an extrapolated point. Returns 0 if there is none to try."""
+        cdef vec** points = self.points
+        cdef double wanted = step_length(points[0], points[1], points[2], self.n_vectors)
+        cdef double length = min(wanted, self.longest), reached
+        # A leap stirs up the fast modes, so the slow rate is remembered for a while.
+        self.slowest = max(wanted, 0.9 * self.slowest)
+        self.note_remaining(
+            max(fabs(self.gain) * self.slowest, fabs(self.log_likelihood - self.cycle_start))
+        )
+        self.cycle_start, self.n_plain = self.log_likelihood, 0
+        while True:
+            if self.converged or not length > 1.1:
+                return 0
+            extrapolate(points[0], points[1], points[2], self.n_vectors, length, points[3])
+            if not self.family.load(<double*>points[3]):
+                break
+            length = (length + 1) / 2 if length > 2 else 1
+        self.family.step(<double*>points[0], &reached)
+        if reached >= self.log_likelihood:
+            points[0], points[2] = points[2], points[0]
+            self.log_likelihood = reached
+            if length == self.longest:
+                self.longest *= 4
+        else:
+            self.longest = max(2, length / 4)
+        return 1
+
+    def advance(self, double[::1] trace):
+        """Take up to len(trace) steps, noting the log-likelihood before each. Returns how many."""
+        cdef Py_ssize_t taken = 0
+        with nogil:
+            while taken < trace.shape[0] and not self.converged:
+                if self.accelerate and self.n_plain == 2:
+                    if not self.leap():
+                        continue
+                else:
+                    self.plain_step()
+                trace[taken] = self.log_likelihood
+                taken += 1
+                if not isfinite(self.log_likelihood):
+                    break
+        self.n_steps += taken
+        return taken
+
+    def write(self, double[::1] parameters):
+        """Copy out the newest parameters."""
+        memcpy(&parameters[0], self.points[2], parameters.shape[0] * sizeof(double))

@@ -1,0 +1,81 @@
+from libc.stdint cimport int32_t
+
+from fastmix._kernels.blocks cimport Shape
+from fastmix._kernels.matrix cimport Span
+from fastmix._kernels.samples cimport Samples
+from fastmix._kernels.simd cimport vec
+
+
+cpdef enum Assignment:
+    POSTERIOR  # responsibilities by Bayes' rule
+    LIKELIEST  # all to the most probable component
+    NEAREST  # all to the nearest mean, as in k-means
+    GIVEN  # all to the component that `labels` names
+
+
+cdef enum:
+    MOST_TASKS = 64
+
+
+cdef struct Floors:
+    # For each feature. A variance may not fall below max(absolute, relative * its total).
+    const double* absolute
+    const double* relative
+    const double* exempt  # 1 where the data themselves leave the feature no variance
+    const double* ridge  # added to each new variance
+
+
+cdef class Family:
+    cdef Samples samples
+    cdef readonly Py_ssize_t n_components, n_parameters
+    cdef readonly double cost
+    cdef Assignment assignment
+    cdef Floors floors
+    cdef const double[:, ::1] held_floors
+    cdef int32_t[::1] held_labels
+    cdef object spread
+    cdef int32_t* labels
+    cdef double* posterior
+    cdef double* log_density
+    cdef bint labels_wanted
+    cdef Py_ssize_t n_workers, scratch_size, n_tasks, next_task
+    cdef double* scratch
+    cdef int phase
+
+    cdef int load(self, const double* parameters) except -1 nogil
+    cdef int step(self, double* updated, double* log_likelihood) except -1 nogil
+    cdef void run_task(self, int phase, Py_ssize_t task, double* scratch) noexcept nogil
+
+    cdef int reserve(self, Py_ssize_t scratch_size) except -1
+    cdef int run(self, int phase, Py_ssize_t n_tasks) except -1 nogil
+    cdef double assign(self, vec* scores, Shape shape, Span rows, vec* weights) noexcept nogil
+    cdef double evaluate(
+        self, double[::1] log_density, double[:, ::1] posterior, int32_t[::1] labels
+    ) except? -1
+
+
+cdef inline Py_ssize_t count_tasks(
+    double cost, Py_ssize_t n_blocks, Py_ssize_t partial_size
+) noexcept nogil:
+    """By the problem alone, so that sums do not depend on the thread count.
+
+    A task is worth at least a million multiply-adds, and partial results fit in 64 MB.
+    """
+    cdef Py_ssize_t most = min(<Py_ssize_t>MOST_TASKS, n_blocks, max(2, 8_000_000 // partial_size))
+    cdef Py_ssize_t n_tasks = <Py_ssize_t>max(1, min(cost / 1e6, most))
+    return n_tasks if n_tasks == 1 or n_tasks == n_blocks else n_tasks // 2 * 2
+
+
+cdef inline Span share(
+    Py_ssize_t task, Py_ssize_t n_tasks, Py_ssize_t size, Py_ssize_t step
+) noexcept nogil:
+    """One task's part of 0 .. size, cut at multiples of `step`."""
+    cdef Py_ssize_t n_steps = (size + step - 1) // step
+    cdef Span result
+    result.start, result.index = task * n_steps // n_tasks * step, NULL
+    result.size = min(size, (task + 1) * n_steps // n_tasks * step) - result.start
+    return result
+
+
+cdef inline bint is_empty(double weight) noexcept nogil:
+    return not weight > 1e-15

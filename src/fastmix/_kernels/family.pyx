@@ -1,0 +1,193 @@
+"""What every mixture family shares: responsibilities, and running a pass as parallel tasks.
+
+A family keeps its parameters in one flat vector, and supplies `load`, `step` and `run_task`.
+"""
+
+from fastmix._kernels.simd cimport (
+    LANES, STRIP, allocate, equal, less, next_ticket, release, round_up, splat, total, vexp, vlog,
+    vmax, where,
+)
+
+cdef double COST_PER_CALL = 2e9  # about a tenth of a second
+
+
+cdef inline vec normalise(
+    vec* scores, Shape shape, const vec* weights, vec* log_density
+) noexcept nogil:
+    """One strip of log(weight * density) becomes sample weight * responsibility."""
+    cdef vec peak[STRIP]
+    cdef vec mass[STRIP]
+    cdef vec result = splat(0), term
+    cdef Py_ssize_t k, v
+    for v in range(STRIP):
+        peak[v], mass[v] = scores[v], splat(0)
+    for k in range(1, shape.n_rows):
+        for v in range(STRIP):
+            peak[v] = vmax(peak[v], scores[k * shape.stride + v])
+    for k in range(shape.n_rows):
+        for v in range(STRIP):
+            term = vexp(scores[k * shape.stride + v] - peak[v])
+            scores[k * shape.stride + v] = term
+            mass[v] += term
+    for v in range(STRIP):
+        log_density[v] = peak[v] + vlog(mass[v])
+        result += log_density[v] * weights[v]
+        mass[v] = weights[v] / mass[v]
+    for k in range(shape.n_rows):
+        for v in range(STRIP):
+            scores[k * shape.stride + v] *= mass[v]
+    return result
+
+
+cdef inline void find_best(const vec* scores, Shape shape, vec* peak, vec* best) noexcept nogil:
+    """The largest score of one strip, and the first component that has it."""
+    cdef Py_ssize_t k, v
+    for v in range(STRIP):
+        peak[v], best[v] = scores[v], splat(0)
+    for k in range(1, shape.n_rows):
+        for v in range(STRIP):
+            best[v] = where(less(peak[v], scores[k * shape.stride + v]), splat(k), best[v])
+            peak[v] = vmax(peak[v], scores[k * shape.stride + v])
+
+
+cdef class Family:
+    """One mixture on one set of samples. Not to be shared between threads.
+
+    floors : (4, n_features), the rows of `Floors`; None if the family will only score
+    spread : spread(work, n) calls work(worker) on up to n threads until each gets False
+    """
+
+    def __init__(
+        self, Samples samples, Py_ssize_t n_components, const double[:, ::1] floors,
+        Py_ssize_t n_workers, spread,
+    ):
+        self.samples, self.n_components = samples, n_components
+        self.n_workers, self.spread = n_workers, spread
+        if floors is not None:
+            self.held_floors = floors
+            self.floors = Floors(&floors[0, 0], &floors[1, 0], &floors[2, 0], &floors[3, 0])
+
+    def __dealloc__(self):
+        release(self.scratch)
+
+    cdef int load(self, const double* parameters) except -1 nogil:
+        """Make these the current parameters. Returns 1 if they have collapsed."""
+        with gil:
+            raise NotImplementedError
+
+    cdef int step(self, double* updated, double* log_likelihood) except -1 nogil:
+        """The current log-likelihood and, unless `updated` is NULL, the next parameters."""
+        with gil:
+            raise NotImplementedError
+
+    cdef void run_task(self, int phase, Py_ssize_t task, double* scratch) noexcept nogil:
+        """One of the independent tasks that `run` was asked for."""
+
+    cdef int reserve(self, Py_ssize_t scratch_size) except -1:
+        """Give each worker its scratch, once `cost` (multiply-adds per step) is set."""
+        self.n_workers = <Py_ssize_t>max(1, min(self.cost / 3e6, self.n_workers, MOST_TASKS))
+        self.scratch_size = round_up(scratch_size, 8)
+        self.scratch = allocate(self.n_workers * self.scratch_size)
+        return 0
+
+    cdef int run(self, int phase, Py_ssize_t n_tasks) except -1 nogil:
+        cdef Py_ssize_t task
+        if n_tasks == 1 or (self.n_workers == 1 and self.cost < COST_PER_CALL):
+            for task in range(n_tasks):
+                self.run_task(phase, task, self.scratch)
+            return 0
+        self.phase, self.n_tasks, self.next_task = phase, n_tasks, 0
+        with gil:
+            self.spread(self.work, min(self.n_workers, n_tasks))
+        return 0
+
+    def work(self, Py_ssize_t worker):
+        """Take tasks of the current phase for a short while. False once none is left."""
+        cdef Py_ssize_t task = 0, _
+        with nogil:
+            for _ in range(1 + <Py_ssize_t>(COST_PER_CALL * self.n_tasks / self.cost)):
+                task = next_ticket(&self.next_task)
+                if task >= self.n_tasks:
+                    break
+                self.run_task(self.phase, task, self.scratch + worker * self.scratch_size)
+        return task < self.n_tasks
+
+    cdef double assign(self, vec* scores, Shape shape, Span rows, vec* weights) noexcept nogil:
+        """Turn a block of log(weight * density) into sample weight * responsibility.
+
+        Leaves the sample weights in `weights`, and returns the block's log-likelihood.
+        """
+        cdef vec result = splat(0)
+        cdef vec peak[STRIP]
+        cdef vec best[STRIP]
+        cdef Py_ssize_t strip, at, first, size, k, v, i
+        cdef double* posterior
+        self.samples.read_weights(rows, shape, weights)
+        for strip in range(shape.n_vectors // STRIP):
+            at = strip * STRIP
+            first, size = rows.start + at * LANES, min(STRIP * LANES, rows.size - at * LANES)
+            if self.assignment == GIVEN:
+                for i in range(STRIP * LANES):
+                    (<double*>best)[i] = self.labels[first + i] if i < size else 0
+            elif self.labels_wanted or self.assignment != POSTERIOR:
+                find_best(scores + at, shape, peak, best)
+                for i in range(size if self.labels_wanted else 0):
+                    self.labels[first + i] = <int32_t>(<double*>best)[i]
+            if self.assignment == POSTERIOR:
+                result += normalise(scores + at, shape, weights + at, peak)
+            else:
+                for v in range(STRIP):
+                    if self.assignment != GIVEN:
+                        result += peak[v] * weights[at + v]
+                    for k in range(shape.n_rows):
+                        scores[k * shape.stride + at + v] = where(
+                            equal(best[v], splat(k)), weights[at + v], splat(0)
+                        )
+            if self.log_density != NULL:
+                for i in range(size):
+                    self.log_density[first + i] = (<double*>peak)[i]
+            if self.posterior != NULL:
+                posterior = self.posterior + first * shape.n_rows
+                for i in range(size):
+                    for k in range(shape.n_rows):
+                        posterior[i * shape.n_rows + k] = (
+                            (<double*>(scores + k * shape.stride + at))[i]
+                        )
+        return total(result)
+
+    cdef double evaluate(
+        self, double[::1] log_density, double[:, ::1] posterior, int32_t[::1] labels
+    ) except? -1:
+        """An E-step of the current parameters that fills whichever outputs are not None."""
+        cdef double log_likelihood = 0
+        if log_density is not None:
+            self.log_density = &log_density[0]
+        if posterior is not None:
+            self.posterior = &posterior[0, 0]
+        if labels is not None:
+            self.labels, self.labels_wanted = &labels[0], True
+        try:
+            with nogil:
+                self.step(NULL, &log_likelihood)
+        finally:
+            self.log_density, self.posterior, self.labels_wanted = NULL, NULL, False
+        return log_likelihood
+
+    def assign_by(self, Assignment assignment, int32_t[::1] labels=None):
+        """Choose how later steps assign samples. GIVEN reads `labels`; the others write it."""
+        self.assignment, self.held_labels = assignment, labels
+        self.labels = NULL if labels is None else &labels[0]
+        self.labels_wanted = labels is not None and assignment != GIVEN
+
+    def update(self, const double[::1] parameters, double[::1] updated):
+        """The log-likelihood of `parameters`, and one EM step unless `updated` is None."""
+        cdef double log_likelihood = 0
+        cdef double* out = NULL if updated is None else &updated[0]
+        with nogil:
+            self.load(&parameters[0])
+            self.step(out, &log_likelihood)
+        return log_likelihood
+
+    def is_collapsed(self, const double[::1] parameters):
+        """Whether a variance is at its floor, or a component is empty."""
+        return self.load(&parameters[0]) == 1

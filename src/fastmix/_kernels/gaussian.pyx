@@ -1,0 +1,355 @@
+"""Normal mixtures: the E-step and M-step fused over blocks of samples.
+
+Moments are taken about the current means, so no variance is a difference of large numbers.
+The parameter vector is weights (g), means (g, d), then covariances, shaped as in scikit-learn.
+"""
+
+cimport cython
+from libc.math cimport M_PI, log, sqrt
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+from fastmix._kernels.blocks cimport (
+    STRIP_SAMPLES, Shape, add_moments, add_products, centre_and_weigh, eliminate, invert_upper,
+    log_product, row_total, scaled_distances, whiten, with_rows,
+)
+from fastmix._kernels.family cimport GIVEN, NEAREST, Family, count_tasks, is_empty, share
+from fastmix._kernels.matrix cimport Span, span
+from fastmix._kernels.samples cimport Samples
+from fastmix._kernels.simd cimport (
+    LANES, STRIP, add_scaled, allocate, ceil_div, release, round_up, splat, vec, vmax,
+)
+
+
+cpdef enum Structure:
+    FULL
+    DIAGONAL
+    SPHERICAL
+
+
+cdef enum:
+    FACTORISE
+    SWEEP
+
+cdef enum:
+    BAND = 32  # features that all components visit before the next are touched
+
+
+@cython.final
+cdef class GaussianFamily(Family):
+    cdef Structure structure
+    cdef bint tied, pools, updates
+    cdef Py_ssize_t d, n_covariances, covariance_size, block, stride
+    cdef Py_ssize_t n_chunks, partial_size, second_size
+    cdef const double* weights
+    cdef const double* means
+    cdef const double* covariances
+    cdef const double* factors  # of the precisions: upper triangular, or 1 / standard deviation
+    cdef double* log_norms
+    cdef double* whitened_means
+    cdef double* collapsed
+    cdef double* own_factors
+    cdef double* roots
+    cdef double* partials  # each: log-likelihood, masses (g), first moments (g, d), second moments
+
+    def __init__(
+        self, Samples samples, Py_ssize_t n_components, Structure structure, bint tied,
+        const double[:, ::1] floors, Py_ssize_t n_workers, spread,
+    ):
+        Family.__init__(self, samples, n_components, floors, n_workers, spread)
+        cdef Py_ssize_t n = samples.n_samples, d = samples.n_features, g = n_components
+        cdef bint full = structure == FULL, fits = floors is not None
+        self.structure, self.tied, self.d = structure, tied, d
+        # A tied covariance can be applied, and gathered, once for all components.
+        self.pools = full and tied and d * d > 2 * g + 6 * d
+        self.n_covariances = 1 if tied else g
+        self.covariance_size = d * d if full else d if structure == DIAGONAL else 1
+        cdef Py_ssize_t size = self.n_covariances * self.covariance_size
+        self.n_parameters = g * (1 + d) + size
+        self.second_size = d * d + g * g if self.pools else g * d * (d if full else 1)
+        self.partial_size = round_up(1 + fits * (g * (1 + d) + self.second_size), 8)
+        self.cost = <double>n * (self.second_size + g * (3 * d + 30) + 10 * d)
+
+        self.block = min(256, max(128 if full else STRIP_SAMPLES, 2048 // d))
+        self.block = round_up(min(self.block, n), STRIP_SAMPLES)
+        self.stride = self.block // LANES + 1  # odd, so that rows do not share cache sets
+        self.n_chunks = count_tasks(self.cost, ceil_div(n, STRIP_SAMPLES), self.partial_size)
+        self.reserve(self.stride * LANES * (d * (3 if full else 1) + 2 * g + 2))
+        self.partials = allocate(
+            self.n_chunks * self.partial_size + 2 * g + self.pools * g * d + fits * 2 * size
+        )
+        self.log_norms = self.partials + self.n_chunks * self.partial_size
+        self.collapsed, self.whitened_means = self.log_norms + g, self.log_norms + 2 * g
+        self.own_factors = self.whitened_means + self.pools * g * d
+        self.roots = self.own_factors + size
+
+    def __dealloc__(self):
+        release(self.partials)
+
+    cdef int load(self, const double* parameters) except -1 nogil:
+        cdef Py_ssize_t g = self.n_components, k
+        cdef bint collapsed = False
+        self.weights, self.means = parameters, parameters + g
+        self.covariances, self.factors = parameters + g * (1 + self.d), self.own_factors
+        if self.structure == FULL and self.d > 64:
+            self.run(FACTORISE, self.n_covariances)
+        else:
+            for k in range(self.n_covariances):
+                self.factorise(k)
+        for k in range(g):
+            collapsed |= self.collapsed[k] != 0 or is_empty(self.weights[k])
+        self.prepare()
+        return collapsed
+
+    cdef void factorise(self, Py_ssize_t k) noexcept nogil:
+        """Factor one covariance, raising each (conditional) variance to its floor."""
+        cdef Py_ssize_t size = self.covariance_size, d = self.d, j
+        cdef const double* covariance = self.covariances + k * size
+        cdef double* root = self.roots + k * size
+        cdef double* factor = self.own_factors + k * size
+        cdef double floor, hits = 0
+        if self.structure != FULL:
+            for j in range(size):
+                root[j] = sqrt(max(covariance[j], self.floors.absolute[j]))
+                factor[j] = 1 / root[j]
+            for j in range(size):
+                if not covariance[j] > self.floors.absolute[j] and not self.floors.exempt[j]:
+                    hits = 1
+        else:
+            memcpy(root, covariance, size * sizeof(double))
+            for j in range(d):
+                floor = max(self.floors.absolute[j], self.floors.relative[j] * covariance[j * d + j])
+                if not root[j * d + j] > floor:
+                    # What is left of this feature is rounding, so no other is regressed on it.
+                    memset(root + j * d, 0, d * sizeof(double))
+                    root[j * d + j] = floor
+                    hits += 1 - self.floors.exempt[j]
+                eliminate(root, d, j)
+            invert_upper(root, d, factor)
+        self.collapsed[k] = hits
+
+    cdef void prepare(self) noexcept nogil:
+        """The terms of each log(weight * density) that do not depend on the sample."""
+        cdef Py_ssize_t d = self.d, k, j
+        cdef const double* factor
+        cdef double half_log_det = 0
+        for k in range(self.n_components):
+            if k < self.n_covariances:
+                factor = self.factors + k * self.covariance_size
+                if self.structure == SPHERICAL:
+                    half_log_det = d * log(factor[0])
+                else:
+                    half_log_det = log_product(factor, d, d + 1 if self.structure == FULL else 1)
+            self.log_norms[k] = log(self.weights[k]) + half_log_det - d / 2.0 * log(2 * M_PI)
+            if self.pools:
+                memset(self.whitened_means + k * d, 0, d * sizeof(double))
+                for j in range(d):
+                    add_scaled(
+                        self.whitened_means + k * d + j, self.factors + j * d + j,
+                        self.means[k * d + j] - self.means[j], d - j,
+                    )
+
+    cdef int step(self, double* updated, double* log_likelihood) except -1 nogil:
+        cdef Py_ssize_t chunk
+        self.updates = updated != NULL
+        self.run(SWEEP, self.n_chunks)
+        for chunk in range(1, self.n_chunks):
+            add_scaled(
+                self.partials, self.partials + chunk * self.partial_size, 1,
+                self.partial_size if self.updates else 1,
+            )
+        log_likelihood[0] = self.partials[0]
+        if self.updates:
+            self.maximise(updated)
+        return 0
+
+    cdef void run_task(self, int phase, Py_ssize_t task, double* scratch) noexcept nogil:
+        if phase == FACTORISE:
+            self.factorise(task)
+            return
+        cdef Py_ssize_t g = self.n_components, block
+        cdef Span chunk = share(task, self.n_chunks, self.samples.n_samples, STRIP_SAMPLES), rows
+        cdef double* partial = self.partials + task * self.partial_size
+        cdef vec* weights = <vec*>scratch
+        cdef vec* scores = weights + self.stride
+        cdef vec* x = scores + (2 * g + 1) * self.stride
+        cdef Shape shape
+        memset(partial, 0, (self.partial_size if self.updates else 1) * sizeof(double))
+        for block in range(ceil_div(chunk.size, self.block)):
+            rows.start = block * self.block
+            rows = span(chunk.start + rows.start, min(self.block, chunk.size - rows.start))
+            shape = Shape(self.d, round_up(rows.size, STRIP_SAMPLES) // LANES, self.stride)
+            self.samples.read_block(rows, span(0, self.d), shape, x)
+            if self.assignment != GIVEN:
+                self.score_block(x, shape, scores)
+            partial[0] += self.assign(scores, with_rows(shape, g), rows, weights)
+            if self.updates:
+                self.gather(x, shape, scores, weights, partial)
+
+    cdef void score_block(self, vec* x, Shape shape, vec* scores) noexcept nogil:
+        """log(weight * density) of each component; for NEAREST, minus half the squared distance."""
+        cdef Py_ssize_t g = self.n_components, d = self.d, k, v, band, first
+        cdef Py_ssize_t apart = 0 if self.tied else self.covariance_size
+        cdef bint nearest = self.assignment == NEAREST, full = self.structure == FULL and not nearest
+        cdef bint scaled = self.structure == DIAGONAL and not nearest
+        cdef const double* means = self.means
+        cdef double norm, slope
+        if full and not self.pools:
+            for k in range(g):
+                whiten(
+                    x, shape, means + k * d, self.factors + k * apart, NULL,
+                    scores + k * shape.stride,
+                )
+        else:
+            if full:
+                whiten(x, shape, means, self.factors, x + d * shape.stride, scores)
+                x, means = x + d * shape.stride, self.whitened_means
+            memset(scores, 0, g * shape.stride * sizeof(vec))
+            for band in range(ceil_div(d, BAND)):
+                first = band * BAND
+                for k in range(g):
+                    scaled_distances(
+                        x + first * shape.stride, with_rows(shape, min(<Py_ssize_t>BAND, d - first)),
+                        means + k * d + first, self.factors + k * apart + first if scaled else NULL,
+                        scores + k * shape.stride,
+                    )
+        for k in range(g):
+            norm, slope = 0 if nearest else self.log_norms[k], 0.5
+            if self.structure == SPHERICAL and not nearest:
+                slope *= self.factors[k * apart] * self.factors[k * apart]
+            for v in range(shape.n_vectors):
+                scores[k * shape.stride + v] = norm - scores[k * shape.stride + v] * slope
+
+    cdef void gather(
+        self, vec* x, Shape shape, vec* shares, const vec* weights, double* partial
+    ) noexcept nogil:
+        """Add a block's weighted moments about the current means to `partial`."""
+        cdef Py_ssize_t g = self.n_components, d = self.d, k, band, at
+        cdef double* first = partial + 1 + g
+        cdef double* second = first + g * d
+        cdef vec* centred = x + d * shape.stride
+        cdef vec* weighted = centred + d * shape.stride
+        cdef bint separate = self.structure == FULL and not self.pools
+        cdef double mass
+        for k in range(g):
+            mass = row_total(shares + k * shape.stride, shape.n_vectors)
+            partial[1 + k] += mass
+            if separate and mass > 0:
+                centre_and_weigh(
+                    x, shape, self.means + k * d, shares + k * shape.stride, centred, weighted,
+                    first + k * d,
+                )
+                add_products(weighted, centred, shape, second + k * d * d)
+        for band in range(0 if separate else ceil_div(d, BAND)):
+            for k in range(g):
+                at = k * d + band * BAND
+                add_moments(
+                    x + band * BAND * shape.stride,
+                    with_rows(shape, min(<Py_ssize_t>BAND, d - band * BAND)), self.means + at,
+                    shares + k * shape.stride, first + at, NULL if self.pools else second + at,
+                )
+        if self.pools:
+            self.gather_pooled(x, shape, shares, weights, second)
+
+    cdef void gather_pooled(
+        self, vec* x, Shape shape, vec* shares, const vec* weights, double* second
+    ) noexcept nogil:
+        """With m = sum(tau_k mu_k) and e = x - m, the scatter of one sample about all means is
+
+        e e' + the sum over pairs of tau_k tau_l (mu_k - mu_l) (mu_k - mu_l)'.
+        """
+        cdef Py_ssize_t g = self.n_components, d = self.d, j, k, v, strip, at
+        cdef vec* centred = x + d * shape.stride
+        cdef vec* weighted = centred + d * shape.stride
+        cdef vec* tau = shares + g * shape.stride
+        cdef vec residual[STRIP]
+        cdef vec per_weight
+        for v in range(shape.n_vectors):
+            per_weight = splat(1) / vmax(weights[v], splat(1e-300))
+            for k in range(g):
+                tau[k * shape.stride + v] = shares[k * shape.stride + v] * per_weight
+        for j in range(d):
+            for strip in range(shape.n_vectors // STRIP):
+                at = strip * STRIP
+                for v in range(STRIP):
+                    residual[v] = x[j * shape.stride + at + v]
+                for k in range(g):
+                    for v in range(STRIP):
+                        residual[v] -= tau[k * shape.stride + at + v] * self.means[k * d + j]
+                for v in range(STRIP):
+                    centred[j * shape.stride + at + v] = residual[v]
+                    weighted[j * shape.stride + at + v] = residual[v] * weights[at + v]
+        add_products(weighted, centred, shape, second)
+        add_products(shares, tau, with_rows(shape, g), second + d * d)
+
+    cdef void maximise(self, double* updated) noexcept nogil:
+        cdef Py_ssize_t g = self.n_components, d = self.d, size = self.covariance_size, k, i, j
+        cdef const double* masses = self.partials + 1
+        cdef const double* first = masses + g
+        cdef const double* second = first + g * d
+        cdef double* shift = self.scratch
+        cdef double* covariances = updated + g * (1 + d)
+        cdef double* out
+        cdef double per_mass, weight, per_total = 1 / self.samples.total_weight
+        memset(covariances, 0, self.n_covariances * size * sizeof(double))
+        if self.pools:
+            self.add_pooled_scatter(second, per_total, covariances)
+        for k in range(g):
+            updated[k] = masses[k] * per_total
+            per_mass = 1 / masses[k] if updated[k] > 1e-200 else 0
+            for j in range(d):
+                shift[j] = first[k * d + j] * per_mass
+                updated[g + k * d + j] = self.means[k * d + j] + shift[j]
+            # The scatter about the new mean is that about the old one, less mass * shift shift'.
+            out = covariances if self.tied else covariances + k * size
+            weight = per_total if self.tied else per_mass
+            if self.structure == FULL:
+                for i in range(d):
+                    if not self.pools:
+                        add_scaled(out + i * d, second + (k * d + i) * d, weight, i + 1)
+                    add_scaled(out + i * d, shift, -weight * first[k * d + i], i + 1)
+            elif self.structure == DIAGONAL:
+                for j in range(d):
+                    out[j] += weight * (second[k * d + j] - shift[j] * first[k * d + j])
+            else:
+                for j in range(d):
+                    out[0] += weight / d * (second[k * d + j] - shift[j] * first[k * d + j])
+        for k in range(self.n_covariances):
+            out = covariances + k * size
+            if self.structure == FULL:
+                for i in range(d):
+                    out[i * d + i] += self.floors.ridge[i]
+                    for j in range(i):
+                        out[j * d + i] = out[i * d + j]
+            else:
+                add_scaled(out, self.floors.ridge, 1, size)
+
+    cdef void add_pooled_scatter(
+        self, const double* second, double weight, double* out
+    ) noexcept nogil:
+        cdef Py_ssize_t g = self.n_components, d = self.d, k, other, i
+        cdef double* apart = self.scratch
+        add_scaled(out, second, weight, d * d)
+        for k in range(g):
+            for other in range(k):
+                for i in range(d):
+                    apart[i] = self.means[k * d + i] - self.means[other * d + i]
+                for i in range(d):
+                    add_scaled(
+                        out + i * d, apart, weight * second[d * d + k * g + other] * apart[i], i + 1
+                    )
+
+    def factorisations(self, const double[::1] parameters, double[:, ::1] out):
+        """Write R with R' R = covariance after the floors, and its inverse, as two flat rows."""
+        self.load(&parameters[0])
+        memcpy(&out[0, 0], self.roots, out.shape[1] * sizeof(double))
+        memcpy(&out[1, 0], self.factors, out.shape[1] * sizeof(double))
+
+    def score(
+        self, const double[::1] weights, const double[:, ::1] means, const double[::1] factors,
+        double[::1] log_density, double[:, ::1] posterior, int32_t[::1] labels,
+    ):
+        """The log-likelihood of a fitted model; fills the outputs that are not None."""
+        self.weights, self.means, self.factors = &weights[0], &means[0, 0], &factors[0]
+        self.prepare()
+        return self.evaluate(log_density, posterior, labels)

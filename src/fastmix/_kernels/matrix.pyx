@@ -1,0 +1,130 @@
+"""Reads tiles of a 2-D array of any real type and layout as doubles.
+
+Every kernel reads X through this class, so none needs a converted copy of it.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport (
+    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+)
+
+from fastmix._kernels.simd cimport LANES, prefetch
+
+cnp.import_array()
+
+ctypedef fused stored:
+    double
+    float
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef enum:
+    BAND = 64  # inner positions per sweep of a strided read; their cache lines stay in L1
+    AHEAD = 8  # lines by which a short contiguous read asks for memory early
+
+
+cdef inline const stored* line_of(
+    const stored* data, Span outer, Py_ssize_t stride, Py_ssize_t i
+) noexcept nogil:
+    return data + (outer.start + i if outer.index == NULL else outer.index[i]) * stride
+
+
+cdef void copy_tile(
+    const stored* data, Span outer, Py_ssize_t outer_stride, Span inner, Py_ssize_t inner_stride,
+    double* out, Py_ssize_t stride,
+) noexcept nogil:
+    """out[i, j] = data[outer[i], inner[j]]. Strides count items."""
+    cdef Py_ssize_t i, j, k, band, stop
+    cdef const stored* line
+    cdef double* target
+    cdef double gathered[LANES]
+    if inner.index != NULL:
+        for i in range(outer.size):
+            line = line_of(data, outer, outer_stride, i)
+            for j in range(inner.size):
+                out[i * stride + j] = line[inner.index[j] * inner_stride]
+    elif inner_stride == 1:
+        for i in range(outer.size):
+            if i + AHEAD < outer.size:
+                line = line_of(data, outer, outer_stride, i + AHEAD) + inner.start
+                for j in range(min(<Py_ssize_t>(inner.size * sizeof(stored)) // 64 + 1, 5)):
+                    prefetch(<const char*>line + 64 * j)
+            line = line_of(data, outer, outer_stride, i) + inner.start
+            for j in range(inner.size):
+                out[i * stride + j] = line[j]
+    else:
+        for band in range((inner.size + BAND - 1) // BAND):
+            stop = min(<Py_ssize_t>BAND, inner.size - band * BAND)
+            for i in range(outer.size):
+                line = line_of(data, outer, outer_stride, i)
+                line += (inner.start + band * BAND) * inner_stride
+                target = out + i * stride + band * BAND
+                # A vector is filled before it is stored, which the compiler cannot assume safe.
+                for j in range(stop // LANES):
+                    for k in range(LANES):
+                        gathered[k] = line[(j * LANES + k) * inner_stride]
+                    for k in range(LANES):
+                        target[j * LANES + k] = gathered[k]
+                for j in range(stop // LANES * LANES, stop):
+                    target[j] = line[j * inner_stride]
+
+
+@cython.final
+cdef class Matrix:
+    """An aligned, native-endian (samples, features) array of floats, integers or booleans."""
+
+    def __cinit__(self, cnp.ndarray array not None):
+        self.array = array
+        self.data = <const char*>cnp.PyArray_DATA(array)
+        self.n_samples, self.n_features = array.shape[0], array.shape[1]
+        self.item_size = cnp.PyArray_ITEMSIZE(array)
+        self.sample_stride = array.strides[0] // self.item_size
+        self.feature_stride = array.strides[1] // self.item_size
+        self.kind = array.descr.kind
+
+    cdef void read(
+        self, Span samples, Span features, double* out, Py_ssize_t stride
+    ) noexcept nogil:
+        """out[sample * stride + feature]"""
+        self.copy(samples, self.sample_stride, features, self.feature_stride, out, stride)
+
+    cdef void read_transposed(
+        self, Span samples, Span features, double* out, Py_ssize_t stride
+    ) noexcept nogil:
+        """out[feature * stride + sample]"""
+        self.copy(features, self.feature_stride, samples, self.sample_stride, out, stride)
+
+    cdef void copy(
+        self, Span outer, Py_ssize_t outer_stride, Span inner, Py_ssize_t inner_stride,
+        double* out, Py_ssize_t stride,
+    ) noexcept nogil:
+        cdef const char* data = self.data
+        cdef Py_ssize_t size = self.item_size
+        cdef bint is_float = self.kind == b"f", is_signed = self.kind == b"i"
+        if is_float and size == 8:
+            copy_tile(<const double*>data, outer, outer_stride, inner, inner_stride, out, stride)
+        elif is_float:
+            copy_tile(<const float*>data, outer, outer_stride, inner, inner_stride, out, stride)
+        elif is_signed and size == 8:
+            copy_tile(<const int64_t*>data, outer, outer_stride, inner, inner_stride, out, stride)
+        elif is_signed and size == 4:
+            copy_tile(<const int32_t*>data, outer, outer_stride, inner, inner_stride, out, stride)
+        elif is_signed and size == 2:
+            copy_tile(<const int16_t*>data, outer, outer_stride, inner, inner_stride, out, stride)
+        elif is_signed:
+            copy_tile(<const int8_t*>data, outer, outer_stride, inner, inner_stride, out, stride)
+        elif size == 8:
+            copy_tile(<const uint64_t*>data, outer, outer_stride, inner, inner_stride, out, stride)
+        elif size == 4:
+            copy_tile(<const uint32_t*>data, outer, outer_stride, inner, inner_stride, out, stride)
+        elif size == 2:
+            copy_tile(<const uint16_t*>data, outer, outer_stride, inner, inner_stride, out, stride)
+        else:
+            copy_tile(<const uint8_t*>data, outer, outer_stride, inner, inner_stride, out, stride)

@@ -1,0 +1,22 @@
+cimport cython
+
+from fastmix._kernels.blocks cimport Shape
+from fastmix._kernels.matrix cimport Matrix, Span
+from fastmix._kernels.simd cimport vec
+
+
+@cython.final
+cdef class Samples:
+    cdef Matrix X
+    cdef readonly Py_ssize_t n_samples, n_features
+    cdef readonly double total_weight
+    cdef const double[::1] held_centre, held_multiplier, held_weights
+    cdef const double* centre
+    cdef const double* multiplier
+    cdef const double* weights
+
+    cdef void read(
+        self, Span samples, Span features, double* out, Py_ssize_t stride
+    ) noexcept nogil
+    cdef void read_block(self, Span samples, Span features, Shape shape, vec* out) noexcept nogil
+    cdef void read_weights(self, Span samples, Shape shape, vec* out) noexcept nogil

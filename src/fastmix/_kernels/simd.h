@@ -1,0 +1,121 @@
+/* What Cython cannot say: a vector of doubles as wide as the build's instruction level. */
+#ifndef FASTMIX_SIMD_H
+#define FASTMIX_SIMD_H
+
+#include <stdint.h>
+
+#if defined(__AVX512F__)
+#define FM_LANES 8
+#define FM_X86(op) _mm512_##op##_pd
+#elif defined(__AVX2__)
+#define FM_LANES 4
+#define FM_X86(op) _mm256_##op##_pd
+#elif defined(__SSE2__)
+#define FM_LANES 2
+#define FM_X86(op) _mm_##op##_pd
+#else
+#define FM_LANES 2
+#endif
+
+#ifdef FM_X86
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+#define FM_REGISTERS 32
+#else
+#define FM_REGISTERS 16
+#endif
+
+#define FM_INLINE static inline __attribute__((always_inline))
+#define FM_VECTOR __attribute__((vector_size(8 * FM_LANES), aligned(8), may_alias))
+typedef double fm_vec FM_VECTOR;
+typedef int64_t fm_ivec FM_VECTOR;
+
+#define fm_bits(x) ((fm_ivec)(x))
+#define fm_from_bits(x) ((fm_vec)(x))
+#define fm_lane(x, i) ((x)[i])
+/* Comparisons give -1 in the lanes where they hold, and 0 elsewhere. */
+#define fm_less(a, b) ((fm_ivec)((a) < (b)))
+#define fm_at_least(a, b) ((fm_ivec)((a) >= (b)))
+#define fm_equal(a, b) ((fm_ivec)((a) == (b)))
+#define fm_next_ticket(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
+
+FM_INLINE fm_vec fm_splat(double x) { return x - (fm_vec){0}; }
+
+FM_INLINE fm_vec fm_where(fm_ivec mask, fm_vec a, fm_vec b) {
+    return (fm_vec)((mask & (fm_ivec)a) | (~mask & (fm_ivec)b));
+}
+
+FM_INLINE fm_vec fm_abs(fm_vec x) { return (fm_vec)((fm_ivec)x & INT64_MAX); }
+
+/* max and min return b where either is NaN. */
+#ifdef FM_X86
+#define fm_max FM_X86(max)
+#define fm_min FM_X86(min)
+#define fm_sqrt FM_X86(sqrt)
+#else
+FM_INLINE fm_vec fm_max(fm_vec a, fm_vec b) { return fm_where(fm_less(b, a), a, b); }
+FM_INLINE fm_vec fm_min(fm_vec a, fm_vec b) { return fm_where(fm_less(a, b), a, b); }
+FM_INLINE fm_vec fm_sqrt(fm_vec x) { return (fm_vec){__builtin_sqrt(x[0]), __builtin_sqrt(x[1])}; }
+#endif
+
+/* Bit i is set where lane i of a is at least that of b. */
+FM_INLINE unsigned fm_lanes_at_least(fm_vec a, fm_vec b) {
+#if FM_LANES == 8
+    return _mm512_cmp_pd_mask(a, b, _CMP_GE_OQ);
+#elif defined(FM_X86)
+    return FM_X86(movemask)((fm_vec)(a >= b));
+#else
+    return (a[0] >= b[0]) | (a[1] >= b[1]) << 1;
+#endif
+}
+
+FM_INLINE double fm_sum(fm_vec x) {
+#if FM_LANES == 8
+    return _mm512_reduce_add_pd(x);
+#elif FM_LANES == 4
+    __m128d half = _mm256_castpd256_pd128(x) + _mm256_extractf128_pd(x, 1);
+    return half[0] + half[1];
+#else
+    return x[0] + x[1];
+#endif
+}
+
+#define FM_LN2_HIGH 0x1.62e42feep-1 /* ends in zeros, so its multiples are exact */
+#define FM_LN2_LOW 0x1.a39ef35793c76p-33
+#define FM_ROUNDER 0x1.8p52 /* adding it leaves the nearest integer in the low bits */
+
+/* exp(x) for x <= 709; 0 below -708, where the result would be subnormal. */
+FM_INLINE fm_vec fm_exp(fm_vec x) {
+    fm_vec shifted = x * 0x1.71547652b82fep0 + FM_ROUNDER, k = shifted - FM_ROUNDER;
+    fm_vec r = x - k * FM_LN2_HIGH - k * FM_LN2_LOW, r2 = r * r;
+    /* Taylor's series on |r| <= log(2) / 2, as two chains that can run side by side. */
+    fm_vec even = r2 * (1. / 479001600) + 1. / 3628800;
+    fm_vec odd = r2 * (1. / 6227020800) + 1. / 39916800;
+    even = even * r2 + 1. / 40320, odd = odd * r2 + 1. / 362880;
+    even = even * r2 + 1. / 720, odd = odd * r2 + 1. / 5040;
+    even = even * r2 + 1. / 24, odd = odd * r2 + 1. / 120;
+    even = even * r2 + 1. / 2, odd = odd * r2 + 1. / 6;
+    fm_vec series = 1. + (r + r2 * (even + r * odd));
+    fm_vec power = (fm_vec)((((fm_ivec)shifted + 1023) & 2047) << 52);
+    return fm_where(fm_less(x, fm_splat(-708)), fm_splat(0), series * power);
+}
+
+/* log(x) for positive, normal x; NaN for NaN and infinity. */
+FM_INLINE fm_vec fm_log(fm_vec x) {
+    /* x = 2^k m, with m between sqrt(1/2) and sqrt(2). */
+    fm_ivec k = ((fm_ivec)x - (fm_ivec)fm_splat(0x1.6a09e667f3bcdp-1)) >> 52;
+    fm_vec m = (fm_vec)((fm_ivec)x - k * (INT64_C(1) << 52));
+    fm_vec exponent = (fm_vec)(k + (fm_ivec)fm_splat(FM_ROUNDER)) - FM_ROUNDER;
+    /* log(m) = 2 atanh(s) = f - s (f - series), with f = m - 1 and s = f / (m + 1). */
+    fm_vec f = m - 1., s = f / (m + 1.), s2 = s * s, s4 = s2 * s2;
+    fm_vec even = s4 * (2. / 19) + 2. / 15, odd = s4 * (2. / 21) + 2. / 17;
+    even = even * s4 + 2. / 11, odd = odd * s4 + 2. / 13;
+    even = even * s4 + 2. / 7, odd = odd * s4 + 2. / 9;
+    even = even * s4 + 2. / 3, odd = odd * s4 + 2. / 5;
+    fm_vec series = s2 * (even + s2 * odd);
+    return exponent * FM_LN2_HIGH + (f - (s * (f - series) - exponent * FM_LN2_LOW)) + (x - x);
+}
+
+#endif
