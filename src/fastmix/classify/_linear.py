@@ -1,0 +1,94 @@
+"""What classifiers with one linear score for each class share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmix._core.estimator import Classifier
+from fastmix._core.per_sample import Labels, as_labels
+from fastmix._core.table import Table, as_floats, as_table, refuse_non_finite, some_of
+from fastmix._core.threads import cut, map_tasks, thread_count
+from fastmix._core.typing import Array, Data, Floats
+from fastmix._kernels.centroids import linear_scores
+from fastmix._kernels.matrix import Matrix
+
+
+class LinearRule(NamedTuple):
+    """scores = (X - centre) @ coefficients.T + intercepts"""
+
+    centre: Floats
+    coefficients: Floats
+    intercepts: Floats
+
+    def scores(self, table: Table, n_threads: int | None) -> Floats:
+        values = table.values
+        scores = np.empty((len(values), len(self.intercepts)))
+
+        def run(rows: slice) -> bool:
+            return linear_scores(Matrix(values[rows]), *self, scores[rows])
+
+        n_workers = thread_count(n_threads, values.size * (8 + len(self.intercepts)))
+        if n_workers == 1:
+            finite = linear_scores(Matrix(values), *self, scores)
+        else:
+            parts = cut(len(values), 10**7 // values.shape[1], n_workers, multiple=4)
+            finite = all(map_tasks(run, parts, n_workers))
+        if not finite:
+            refuse_non_finite(table)
+        return scores
+
+
+def training_data(X: Data, y: Data) -> tuple[Table, Labels]:
+    table = as_table(X)
+    if y is None:
+        raise ValueError("A classifier requires y to be passed, but the target y is None.")
+    labels = as_labels(y, "y", table)
+    if len(labels.classes) < 2:
+        raise ValueError(
+            f"y has only one class, {some_of(labels.classes)}; two or more are needed."
+        )
+    return table, labels
+
+
+def check_priors(priors: Data, classes: Array) -> Floats | None:
+    """None stands for the class shares of whichever samples are being fitted."""
+    if priors is None:
+        return None
+    if isinstance(priors, str) and priors == "uniform":
+        return np.full(len(classes), 1 / len(classes))
+    if hasattr(priors, "keys"):
+        if set(priors.keys()) != set(classes.tolist()):
+            raise ValueError(f"priors must name exactly the classes {some_of(classes)}.")
+        priors = [priors[label] for label in classes.tolist()]
+    shares = as_floats(priors, "priors")
+    if shares.shape != classes.shape or not (shares >= 0).all() or not 0 < shares.sum() < np.inf:
+        raise ValueError(
+            f"priors must be None, 'uniform', or {len(classes)} non-negative numbers, one for each "
+            f"of {some_of(classes)}; got {priors!r}."
+        )
+    normalised: Floats = shares / shares.sum()
+    return normalised
+
+
+class PosteriorClassifier(Classifier):
+    """A linear rule whose scores are log posterior probabilities, up to a constant."""
+
+    n_threads: int | None
+    _rule: LinearRule
+
+    def _scores(self, X: Data) -> Floats:
+        table = self._new_samples(X)
+        return self._rule.scores(table, self.n_threads)
+
+    def predict(self, X: Data) -> Array:
+        """The most probable class of each sample."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Data) -> Floats:
+        """Class probabilities, with columns in the order of `classes_`."""
+        scores = self._scores(X)
+        scores -= scores.max(axis=1, keepdims=True)
+        np.exp(scores, out=scores)
+        scores /= scores.sum(axis=1, keepdims=True)
+        return scores
