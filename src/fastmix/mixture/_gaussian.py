@@ -1,0 +1,170 @@
+"""Mixtures of normal distributions."""
+
+import numpy as np
+
+from fastmix._core.options import check_choice
+from fastmix._core.table import Table
+from fastmix._core.threads import spread
+from fastmix._core.typing import Codes, Data, Floats, Mask, Seed
+from fastmix._kernels.family import Assignment
+from fastmix._kernels.gaussian import GaussianFamily, Structure
+from fastmix._kernels.samples import Samples
+from fastmix.mixture._base import Mixture
+from fastmix.mixture._covariance import COVARIANCE_TYPES, CovarianceType, GaussianProblem
+
+
+class GaussianMixture(Mixture):
+    """A mixture of normal distributions, with scikit-learn's interface.
+
+    A step is one pass over X, at ``n g d^2`` operations for full covariances and ``n g d`` for
+    diagonal ones. No array of samples x components is held.
+
+    Parameters
+    ----------
+    n_components : int
+    covariance_type : {"full", "tied", "diag", "tied_diag", "spherical", "tied_spherical"}
+    tol : float or None
+        None stops when the total log-likelihood still to gain is about 0.001. A number stops when
+        one step changes the mean log-likelihood by less than that.
+    reg_covar : float or None
+        None puts a floor under each variance, far below its feature's own. A number is added to
+        each variance.
+    max_iter : int
+        The most EM steps for one start.
+    n_init : int
+        The number of starts. One that collapses loses to any that does not.
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}
+        How a start partitions the samples. Features are standardised for it, except under the
+        spherical types.
+    weights_init, means_init, precisions_init : arrays or None
+    labels_init : (n_samples,) labels or None
+        A partition to start from. Components follow the sorted labels.
+    random_state : int, Generator, RandomState or None
+    warm_start : bool
+        Start from the last fit.
+    verbose, verbose_interval : int
+        Print the best start's log-likelihood every `verbose_interval` steps.
+    accelerate : bool
+        Extrapolate EM. The likelihood still never falls.
+    n_threads : int or None
+        None uses every core that the process may use. The result does not depend on it.
+    progress : bool or None
+        None shows a bar on a terminal or in a notebook, after two seconds.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_, precisions_, precisions_cholesky_ : arrays
+        Shaped as in scikit-learn; (n_features,) for "tied_diag", a scalar for "tied_spherical".
+    log_likelihood_ : float
+        The total over the training samples.
+    trace_ : (n_iter_,) array
+        The total log-likelihood after each step.
+    converged_, collapsed_ : bool
+    n_iter_, lower_bound_, lower_bounds_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> X = [[0.0], [0.1], [0.3], [5.0], [5.2], [5.3]]
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> sorted(model.means_.round(2).ravel().tolist())
+    [0.13, 5.17]
+    """
+
+    _parameter_names = ("weights", "means", "precisions")
+    covariances_: Floats
+    precisions_: Floats
+    precisions_cholesky_: Floats
+    _fitted_type: CovarianceType | None = None
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float | None = None,
+        reg_covar: float | None = None,
+        max_iter: int = 10_000,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Data = None,
+        means_init: Data = None,
+        precisions_init: Data = None,
+        labels_init: Data = None,
+        random_state: Seed = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        accelerate: bool = True,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.labels_init = labels_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.accelerate = accelerate
+        self.n_threads = n_threads
+        self.progress = progress
+
+    def _asked_type(self) -> CovarianceType:
+        return COVARIANCE_TYPES[
+            check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
+        ]
+
+    def _problem(
+        self, table: Table, weights: Floats | None, ridge: float, n_workers: int
+    ) -> GaussianProblem:
+        g = int(self.n_components)
+        return GaussianProblem(table, weights, ridge, n_workers, g, self._asked_type())
+
+    def _initial_shapes(self, n_features: int) -> tuple[tuple[int, ...], ...]:
+        g = self.n_components
+        return (g,), (g, n_features), self._asked_type().shape(g, n_features)
+
+    def _score(
+        self,
+        samples: Samples,
+        ignored: Mask | None,
+        assignment: Assignment,
+        log_density: Floats | None,
+        posterior: Floats | None,
+        labels: Codes | None,
+    ) -> float:
+        kind = self._fitted_type or self._asked_type()
+        weights = np.ascontiguousarray(self.weights_, np.float64)
+        means = np.ascontiguousarray(self.means_, np.float64)
+        factors = np.asarray(self.precisions_cholesky_, np.float64)
+        g, d = len(weights), samples.n_features
+        if means.shape != (g, d) or factors.shape != kind.shape(g, d):
+            raise ValueError("weights_, means_ and precisions_cholesky_ do not agree in shape.")
+        if ignored is not None:
+            means = means * ~ignored
+            if kind.structure == Structure.FULL:
+                factors = np.where(ignored, np.eye(d), factors)
+        family = GaussianFamily(samples, g, *kind, None, self._scoring_workers(samples), spread)
+        family.assign_by(assignment)
+        return family.score(weights, means, factors.ravel(), log_density, posterior, labels)
+
+    def _n_parameters(self) -> int:
+        g, d = len(self.weights_), self._n_informative()
+        return g - 1 + g * d + (self._fitted_type or self._asked_type()).n_parameters(g, d)
+
+    def _draw(self, component: int, size: int, rng: "np.random.Generator") -> Floats:
+        kind = self._fitted_type or self._asked_type()
+        covariance = np.asarray(self.covariances_ if kind.tied else self.covariances_[component])
+        noise = rng.standard_normal((size, self.means_.shape[1]))
+        if kind.structure == Structure.FULL:
+            return noise @ np.linalg.cholesky(covariance).T
+        return np.asarray(noise * np.sqrt(covariance))

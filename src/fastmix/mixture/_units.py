@@ -1,0 +1,103 @@
+"""The standardised units in which mixtures are fitted, and the variance floors in those units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmix._core.table import Table, refuse_non_finite
+from fastmix._core.threads import spread
+from fastmix._core.typing import Floats, Mask
+from fastmix._kernels.family import Assignment
+from fastmix._kernels.gaussian import GaussianFamily, Structure
+from fastmix._kernels.matrix import Matrix
+from fastmix._kernels.samples import Samples
+
+# Rows of the floors array.
+ABSOLUTE, RELATIVE, EXEMPT, RIDGE = range(4)
+
+# Shares of a feature's total variance.
+_LEAST_VARIANCE = 1e-20
+_DUPLICATE = 1e-12  # what regression on the earlier features leaves of one that repeats them
+
+_CONSTANT_SPREAD = 1e-6  # the standard deviation reported for a constant, relative to its size
+
+
+@dataclass
+class Units:
+    """Fits see (X - centre) / scale, so neither starts nor floors depend on the units of X."""
+
+    samples: Samples
+    centre: Floats
+    scale: Floats
+    floors: Floats  # (4, p)
+
+    @property
+    def redundant(self) -> Mask:
+        """Features that say nothing about the components: constants, and known duplicates."""
+        return np.greater(self.floors[EXEMPT], 0)
+
+
+def _moments(samples: Samples, about: Floats, structure: Structure, n_workers: int) -> Floats:
+    """The parameter vector of one normal component: 1, the mean, the (co)variances."""
+    family = GaussianFamily(
+        samples, 1, structure, False, np.zeros((4, len(about))), n_workers, spread
+    )
+    family.assign_by(Assignment.NEAREST)
+    start, updated = np.zeros((2, family.n_parameters))
+    start[1 : 1 + len(about)] = about
+    family.update(start, updated)
+    return updated
+
+
+def measure_units(
+    table: Table, weights: Floats | None, ridge: float, isotropic: bool, n_workers: int
+) -> Units:
+    """`isotropic` gives all features one scale, as a spherical model needs."""
+    matrix, p = Matrix(table.values), table.values.shape[1]
+    # Moments about a real sample make the variance of a constant exactly zero.
+    anchor = table.values[0 if weights is None else weights.argmax()].astype(np.float64)
+    moments = _moments(Samples(matrix, weights=weights), anchor, Structure.DIAGONAL, n_workers)
+    centre, variance = moments[1 : 1 + p], moments[1 + p :]
+    if not np.isfinite(moments).all():
+        refuse_non_finite(table)
+    if isotropic:
+        variance[:] = variance.mean()
+    floors = np.zeros((4, p))
+    floors[ABSOLUTE] = _LEAST_VARIANCE
+    scale = np.sqrt(np.abs(variance))
+    if variance.min() > 1e-280:
+        multiplier = 1 / scale
+    else:
+        constant = variance <= 1e-280
+        if not isotropic and (centre != anchor)[constant].any():
+            refuse_non_finite(table)
+        size = np.abs(centre).clip(1e-100, 1e100) + (centre == 0)
+        spread_given = ridge**0.5 or _CONSTANT_SPREAD * (size.max() if isotropic else size)
+        scale = np.where(constant, spread_given, scale)
+        multiplier = ~constant / scale
+        floors[ABSOLUTE, constant] = 1
+        floors[EXEMPT, constant] = 1
+    if ridge:
+        floors[RIDGE] = ridge / scale**2
+    return Units(Samples(matrix, centre, multiplier, weights), centre, scale, floors)
+
+
+def set_conditional_floors(units: Units, n_workers: int) -> None:
+    """Floors for full covariances, where a feature's variance is conditional on those before it.
+
+    A feature that repeats earlier ones gets the same small variance in every component, so that
+    it neither moves the fit nor counts as a collapse.
+    """
+    floors, p = units.floors, len(units.centre)
+    moments = _moments(units.samples, np.zeros(p), Structure.FULL, n_workers)
+    probe = np.full((4, p), _DUPLICATE)
+    family = GaussianFamily(units.samples, 1, Structure.FULL, False, probe, 1, spread)
+    factors = np.empty((2, p * p))
+    family.factorisations(moments, factors)
+    left = factors[0, :: p + 1] ** 2
+    # Rounding leaves a singular covariance about 1e-16 of its diagonal, times its condition.
+    floors[RELATIVE] = np.minimum(1e-3 * left, 1e-10)
+    duplicate = left < 1.01 * _DUPLICATE
+    if duplicate.any() and not floors[RIDGE].any():
+        floors[ABSOLUTE, duplicate] = np.maximum(floors[ABSOLUTE, duplicate], _DUPLICATE)
+        floors[EXEMPT, duplicate] = 1
