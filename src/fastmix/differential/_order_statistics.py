@@ -1,0 +1,88 @@
+"""Sorted null statistics for SAM, one bounded batch of relabellings at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmix._core.progress import Progress
+from fastmix._core.threads import cut, for_each, thread_count
+from fastmix._core.typing import Array, Floats, Mask
+from fastmix._kernels import tally
+from fastmix._kernels.subset_sums import Relabellings
+from fastmix.differential._counting import Scale
+from fastmix.differential._null import Null
+from fastmix.differential._relabellings import Plan
+
+_HELD_VALUES = 2**21
+LARGEST = 1e6  # stands for an infinite statistic in means and differences
+
+
+@dataclass
+class SortedNulls:
+    values: Array
+    usable: Mask
+    null: Null
+    plan: Plan
+    n_threads: int | None
+    bar: Progress
+
+    def __post_init__(self) -> None:
+        self._n_workers = thread_count(
+            self.n_threads, 4 * self.null.cost(self.plan.size, len(self.usable))
+        )
+
+    def _batches(self) -> Iterator[Floats]:
+        """Each batch as a (relabellings, usable features) array with sorted rows."""
+        n_samples, n_features = self.values.shape
+        blocks = cut(n_features, min(4096, 2**18 // n_samples), self._n_workers, multiple=16)
+        columns = [self.usable[block].nonzero()[0] for block in blocks]
+        starts = np.cumsum([0, *map(len, columns)])
+        longest = min(max(_HELD_VALUES // n_features, 16), 4096, self.plan.size)
+        held = np.empty((longest, starts[-1]))
+
+        def fill(batch: Relabellings) -> Floats:
+            rows = held[: batch.size]
+
+            def write(task: int, _worker: int) -> None:
+                statistics = self.null.statistics(self.values[:, blocks[task]], batch)
+                statistics.write(columns[task], rows[:, starts[task] : starts[task + 1]])
+
+            parts = cut(batch.size, _HELD_VALUES // n_features, self._n_workers, multiple=1)
+            for_each(write, len(blocks), self._n_workers)
+            for_each(lambda task, _worker: _sort(rows[parts[task]]), len(parts), self._n_workers)
+            self.bar.advance(batch.size)
+            return rows
+
+        return (rows for rows in map(fill, self.null.batches(self.plan, longest)) if rows.size)
+
+    def expected_and_reaching(self, thresholds: Floats) -> tuple[Floats, Array]:
+        """The mean of each order statistic, and how many null values reach each threshold."""
+        scale = Scale.of(thresholds, np.ones(len(thresholds), bool))
+        histogram = np.zeros(scale.table.size + 1, np.int64)
+        total = np.zeros(np.count_nonzero(self.usable))
+        for rows in self._batches():
+            tally.add_ranks(scale.table, rows.ravel(), histogram)
+            if max(rows[:, -1].max(), -rows[:, 0].min()) > LARGEST:
+                rows.clip(-LARGEST, LARGEST, out=rows)
+            total += rows.sum(axis=0)
+        return total / self.plan.size, scale.reaching(histogram)
+
+    def median_outside(self, lower: Floats, upper: Floats) -> Floats:
+        """For each pair of cut-offs, the median count of null values below or reaching them."""
+        n_usable = np.count_nonzero(self.usable)
+        counts = [
+            (row.searchsorted(lower) + n_usable - row.searchsorted(upper)).astype(np.int32)
+            for rows in self._batches()
+            for row in rows
+        ]
+        return np.asarray(np.median(counts, axis=0))
+
+
+def _sort(rows: Floats) -> None:
+    """A relabelling that leaves some features no statistic has its others stretched to fill."""
+    rows.sort()
+    for row in np.isnan(rows[:, -1]).nonzero()[0]:
+        n_defined = rows[row].searchsorted(np.nan)
+        picks = (np.arange(rows.shape[1]) + 0.5) * (n_defined / rows.shape[1])
+        rows[row] = rows[row, picks.astype(np.intp)] if n_defined else 0

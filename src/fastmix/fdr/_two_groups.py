@@ -1,0 +1,135 @@
+"""Fits f = pi0 f0 + (1 - pi0) f1 to one score for each gene.
+
+Scores that the null can hardly produce must not bend f1, so they have a flat component of their
+own, and those beyond its end are set aside as certainly non-null.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmix._core.em import Run, Stopping, run_from
+from fastmix._core.exceptions import ConvergenceWarning, warn
+from fastmix._core.threads import spread, thread_count
+from fastmix._core.typing import Floats, Indices
+from fastmix._kernels.matrix import Matrix
+from fastmix._kernels.samples import Samples
+from fastmix._kernels.two_groups import TwoGroupsFamily
+
+# The chance that any null score reaches the flat component.
+STRAY_CHANCE = 0.01
+CERTAIN = 10.0  # the z at which it ends
+OUTSIDE = -1e4  # the flat component's log density beyond its ends
+
+_STOPPING = Stopping(max_iter=20_000, least_step=None, accelerate=True, least_remaining=1e-5)
+_COARSE_BINS = 512
+
+
+def scattered(values: Floats, order: Indices, size: int) -> Floats:
+    result = np.full(size, np.nan)
+    result[order] = values
+    return result
+
+
+class Model(NamedTuple):
+    """The null comes first in `bounds` and in each start."""
+
+    bounds: Floats  # (h, 4): the least and greatest of each of a component's two parameters
+    starts: list[Floats]  # each (h, 2)
+    n_free: int
+
+
+class Fit(NamedTuple):
+    model: Model
+    run: Run
+    bic: float
+
+    @property
+    def weights(self) -> Floats:
+        """The null, the non-null components, and then the flat one."""
+        return self.run.parameters[: len(self.model.bounds) + 1]
+
+    @property
+    def components(self) -> Floats:
+        return self.run.parameters[len(self.model.bounds) + 1 :].reshape(-1, 2)
+
+    def shares(self, n_fitted: int, n_null: int, size: int) -> Floats:
+        """`weights` as shares of all scores, and last the share that is certainly non-null."""
+        counts = np.append(self.weights * n_fitted, size - n_fitted - n_null)
+        counts[0] += n_null + (size == 0)
+        return np.asarray(counts / counts.sum())
+
+    def fields(
+        self,
+        shares: Floats,
+        log_tails: Floats,
+        flat_tail: Floats,
+        order: Indices,
+        size: int,
+        lfdr: Floats,
+        log_jacobian: float,
+    ) -> dict[str, Any]:
+        """The shared fields of a result, from each component's tail area at the sorted scores."""
+        with np.errstate(over="ignore", divide="ignore"):
+            strays = np.log(shares[-2] * flat_tail + shares[-1])
+            others = np.vstack([np.log(shares[1:-2, None]) + log_tails[1:], strays])
+            odds = np.exp(others - log_tails[0] - np.log(max(shares[0], 1e-300))).sum(axis=0)
+        return {
+            "pi0": float(shares[0]),
+            "weights": shares[1:-2],
+            "lfdr": scattered(lfdr, order, size),
+            "tail_fdr": scattered(1 / (1 + odds), order, size),
+            "log_likelihood": float(self.run.trace[-1] - log_jacobian),
+            "bic": float(self.bic + 2 * log_jacobian),
+            "converged": self.run.converged,
+        }
+
+
+class TwoGroups:
+    """`columns` is (3, n), as the kernel's samples, sorted by `position`."""
+
+    def __init__(
+        self,
+        columns: Floats,
+        position: Floats,
+        is_beta: bool,
+        shares_variance: bool,
+        n_threads: int | None,
+    ) -> None:
+        self._options, self._size = (is_beta, shares_variance), len(position)
+        self._n_workers = thread_count(n_threads, 150.0 * self._size)
+        self._samples = self._coarse = Samples(Matrix(columns.T))
+        self._flat_share = np.count_nonzero(columns[2] > OUTSIDE) / max(self._size, 1)
+        if self._size > 2 * _COARSE_BINS:
+            # Starts are compared on the means of narrow bins, and only the best sees every score.
+            edges = np.linspace(position[0], position[-1], _COARSE_BINS, endpoint=False)
+            flat_edges = np.flatnonzero(np.diff(columns[2] > OUTSIDE)) + 1
+            firsts = np.union1d(position.searchsorted(edges), flat_edges)
+            counts = np.diff(firsts, append=self._size).astype(np.float64)
+            means = np.add.reduceat(columns, firsts, axis=1) / counts
+            self._coarse = Samples(Matrix(means.T), weights=counts)
+
+    def _family(self, samples: Samples, model: Model) -> TwoGroupsFamily:
+        return TwoGroupsFamily(samples, model.bounds, *self._options, self._n_workers, spread)
+
+    def fit(self, model: Model) -> Fit:
+        n_others = len(model.bounds) - 1
+        weights = np.array([0.8, *[0.2 / max(n_others, 1)] * n_others, self._flat_share / 2])
+        if self._size == 0:
+            run = Run(np.append(weights, model.starts[0]), np.zeros(1), True, False)
+            return Fit(model, run, model.n_free)
+        family = self._family(self._coarse, model)
+        starts = (np.append(weights / weights.sum(), start) for start in model.starts)
+        run = max((run_from(family, start, _STOPPING) for start in starts), key=lambda r: r.merit)
+        if self._coarse is not self._samples:
+            run = run_from(self._family(self._samples, model), run.parameters, _STOPPING)
+        return Fit(model, run, -2 * run.trace[-1] + model.n_free * math.log(max(self._size, 3)))
+
+    def null_posterior(self, fit: Fit) -> Floats:
+        if not fit.run.converged:
+            warn("The fit of the two-group model did not converge.", ConvergenceWarning)
+        posterior = np.empty((self._size, len(fit.weights)))
+        if self._size:
+            self._family(self._samples, fit.model).posterior_of(fit.run.parameters, posterior)
+        return posterior[:, 0]
