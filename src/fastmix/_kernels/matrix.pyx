@@ -27,7 +27,6 @@ ctypedef fused stored:
 
 cdef enum:
     BAND = 64  # inner positions per sweep of a strided read; their cache lines stay in L1
-    AHEAD = 8  # lines by which a short contiguous read asks for memory early
 
 
 cdef inline const stored* line_of(
@@ -42,6 +41,7 @@ cdef void copy_tile(
 ) noexcept nogil:
     """out[i, j] = data[outer[i], inner[j]]. Strides count items."""
     cdef Py_ssize_t i, j, k, band, stop
+    cdef Py_ssize_t ahead = (inner.size * sizeof(stored) + 63) // 64 if inner.size <= 64 else 0
     cdef const stored* line
     cdef double* target
     cdef double gathered[LANES]
@@ -52,11 +52,10 @@ cdef void copy_tile(
                 out[i * stride + j] = line[inner.index[j] * inner_stride]
     elif inner_stride == 1:
         for i in range(outer.size):
-            if i + AHEAD < outer.size:
-                line = line_of(data, outer, outer_stride, i + AHEAD) + inner.start
-                for j in range(min(<Py_ssize_t>(inner.size * sizeof(stored)) // 64 + 1, 5)):
-                    prefetch(<const char*>line + 64 * j)
             line = line_of(data, outer, outer_stride, i) + inner.start
+            # Tiles come in order along a line, but too briefly for the hardware to notice.
+            for j in range(ahead):
+                prefetch(<const char*>(line + inner.size) + 63 + 64 * j, 0, 2)
             for j in range(inner.size):
                 out[i * stride + j] = line[j]
     else:

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from fastmix._kernels.simd cimport (
-    LANES, bits, ivec, lanes_at_least, less, splat, trailing_zeros, vabs, vec, vmin,
+    LANES, bits, integer_lane, ivec, lanes_at_least, less, splat, trailing_zeros, vabs, vec, vmin,
 )
 
 
@@ -19,9 +19,11 @@ cdef inline ivec bucket_of(const Buckets* table, vec value) noexcept nogil:
     return ((bits(magnitude) - bits(splat(table.scale))) >> table.shift) ^ less(value, splat(0))
 
 
-cdef inline Py_ssize_t rank_of(const Buckets* table, double value, int64_t bucket) noexcept nogil:
-    """The number of thresholds that are at most `value`."""
-    cdef Py_ssize_t low = table.first[bucket], high, middle
+cdef inline Py_ssize_t rank_from(
+    const Buckets* table, double value, int64_t bucket, Py_ssize_t low
+) noexcept nogil:
+    """The number of thresholds that are at most `value`, given low = table.first[bucket]."""
+    cdef Py_ssize_t high, middle
     cdef int passed = trailing_zeros(
         ~lanes_at_least(splat(value), (<const vec*>(table.thresholds + low))[0])
     )
@@ -35,6 +37,11 @@ cdef inline Py_ssize_t rank_of(const Buckets* table, double value, int64_t bucke
         else:
             high = middle
     return low
+
+
+cdef inline Py_ssize_t rank_of(const Buckets* table, double value) noexcept nogil:
+    cdef int64_t bucket = integer_lane(bucket_of(table, splat(value)), 0)
+    return rank_from(table, value, bucket, table.first[bucket])
 
 
 @cython.final

@@ -31,7 +31,7 @@ cdef extern from "simd.h" nogil:
     vec vlog "fm_log"(vec x)
     Py_ssize_t next_ticket "fm_next_ticket"(Py_ssize_t* counter)
     int trailing_zeros "__builtin_ctz"(unsigned x)
-    void prefetch "__builtin_prefetch"(const void* address)
+    void prefetch "__builtin_prefetch"(const void* address, int to_write, int nearness)
 
 
 cdef enum:

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint32_t
 
 from fastmix._kernels.simd cimport LANES, vec
 
@@ -16,7 +16,7 @@ cdef enum:
 cdef class Relabellings:
     cdef readonly Py_ssize_t size
     cdef Py_ssize_t n_samples, n_subsets, n_groups
-    cdef uint8_t* entries
+    cdef uint32_t* entries
     cdef double* outcomes
 
     cdef void sum_subsets(

@@ -30,18 +30,20 @@ cdef inline void tabulate(const vec* samples, Py_ssize_t n_groups, vec* table) n
 
 
 cdef inline void look_up(
-    const double* table, const uint8_t* entries, Py_ssize_t n_groups, bint adds, vec* out
+    const double* table, const uint32_t* entries, Py_ssize_t n_groups, bint adds, vec* out
 ) noexcept nogil:
     """One bundle of rows, for PASS_VECTORS of the tile's vectors."""
     cdef vec sums[BUNDLE][PASS_VECTORS]
     cdef Py_ssize_t group, row, v
     cdef const vec* entry
+    cdef size_t offsets
     for row in range(BUNDLE):
         for v in range(PASS_VECTORS):
             sums[row][v] = out[row * TILE_VECTORS + v] if adds else splat(0)
     for group in range(n_groups):
+        offsets = entries[group]
         for row in range(BUNDLE):
-            entry = <const vec*>(table + group * 16 * TILE + entries[group * BUNDLE + row])
+            entry = <const vec*>(table + group * 16 * TILE + (offsets >> 8 * row & 255))
             for v in range(PASS_VECTORS):
                 sums[row][v] += entry[v]
     for row in range(BUNDLE):
@@ -66,8 +68,8 @@ cdef class Relabellings:
         self.n_groups = ceil_div(self.n_samples, 4)
         cdef Py_ssize_t n_rows = round_up(self.size * self.n_subsets, BUNDLE)
         cdef Py_ssize_t b, i, k, row, group, bit
-        cdef uint8_t* entry
-        cdef int subset
+        cdef uint32_t* entry
+        cdef uint32_t subset
         if values is not None:
             self.outcomes = allocate(n_rows * self.n_samples)
             with nogil:
@@ -75,18 +77,18 @@ cdef class Relabellings:
                     for i in range(self.n_samples):
                         self.outcomes[b * self.n_samples + i] = values[codes[b, i]]
             return
-        # entries[bundle, group, row in bundle] is the subset's offset in its group's table.
-        self.entries = <uint8_t*>allocate(ceil_div(n_rows * self.n_groups, 8))
+        # entries[bundle, group] has a byte for each row: its subset's offset in the group's table.
+        self.entries = <uint32_t*>allocate(ceil_div(n_rows * self.n_groups, 8))
         with nogil:
             for row in range(self.size * self.n_subsets):
                 b, k = row // self.n_subsets, row % self.n_subsets + 1
-                entry = self.entries + row // BUNDLE * BUNDLE * self.n_groups + row % BUNDLE
+                entry = self.entries + row // BUNDLE * self.n_groups
                 for group in range(self.n_groups):
                     subset = 0
                     for bit in range(4):
                         if 4 * group + bit < self.n_samples:
                             subset |= <int>(codes[b, 4 * group + bit] == k) << bit
-                    entry[group * BUNDLE] = subset * TILE
+                    entry[group] |= subset * TILE << 8 * (row % BUNDLE)
 
     def __dealloc__(self):
         release(self.entries)
@@ -98,14 +100,14 @@ cdef class Relabellings:
         """sums[relabelling - first, class - 1, :], for `first` a multiple of BUNDLE."""
         cdef Py_ssize_t n_chunks = ceil_div(self.n_groups, TABLE_GROUPS)
         cdef Py_ssize_t chunk, group, n_groups, bundle, part
-        cdef const uint8_t* entries
+        cdef const uint32_t* entries
         cdef const double* columns
         cdef vec* out
         for chunk in range(n_chunks):
             group = chunk * self.n_groups // n_chunks
             n_groups = (chunk + 1) * self.n_groups // n_chunks - group
             tabulate(tile + 4 * group * TILE_VECTORS, n_groups, table)
-            entries = self.entries + first * self.n_subsets * self.n_groups + group * BUNDLE
+            entries = self.entries + first // BUNDLE * self.n_subsets * self.n_groups + group
             for bundle in range(ceil_div(count * self.n_subsets, BUNDLE)):
                 for part in range(TILE_VECTORS // PASS_VECTORS):
                     columns = <const double*>(table + part * PASS_VECTORS)
@@ -114,7 +116,7 @@ cdef class Relabellings:
                         look_up(columns, entries, n_groups, False, out)
                     else:
                         look_up(columns, entries, n_groups, True, out)
-                entries += BUNDLE * self.n_groups
+                entries += self.n_groups
 
     cdef void sum_products(
         self, const vec* tile, Py_ssize_t first, Py_ssize_t count, bint squared, vec* sums

@@ -3,14 +3,14 @@
 cimport cython
 from cpython.mem cimport PyMem_RawFree, PyMem_RawRealloc
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 import numpy as np
 
 from fastmix._kernels.null_statistics cimport NullStatistics
-from fastmix._kernels.rank_table cimport Buckets, RankTable, bucket_of, rank_of
+from fastmix._kernels.rank_table cimport Buckets, RankTable, bucket_of, rank_from, rank_of
 from fastmix._kernels.simd cimport (
-    LANES, allocate, at_least, bits, ceil_div, equal, integer_lane, ivec, lanes_at_least, release,
+    LANES, allocate, at_least, bits, ceil_div, equal, ivec, lanes_at_least, prefetch, release,
     splat, trailing_zeros, vec, vmax, vmin,
 )
 from fastmix._kernels.subset_sums cimport TILE, TILE_VECTORS
@@ -53,13 +53,14 @@ cdef void count_own(
 
 cdef void count_pooled(
     const vec* scores, Py_ssize_t count, Sides sides, const vec* ceilings, Buckets table,
-    int64_t* histogram,
+    uint32_t* histogram,
 ) noexcept nogil:
     """histogram[rank] += 1. Undefined values, and lanes whose ceiling is -inf, get rank 0."""
     cdef vec values[RANKED_ROWS * TILE_VECTORS]
     cdef ivec ranks[RANKED_ROWS * TILE_VECTORS]
     cdef Py_ssize_t part, rows, b, v, i
     cdef vec x
+    cdef int64_t lows[RANKED_ROWS * TILE]
     cdef int64_t* rank = <int64_t*>ranks
     for part in range(ceil_div(count, RANKED_ROWS)):
         rows = min(<Py_ssize_t>RANKED_ROWS, count - part * RANKED_ROWS)
@@ -69,8 +70,12 @@ cdef void count_pooled(
                 x = vmin(vmax(x, splat(-INFINITY)), ceilings[v])
                 values[b * TILE_VECTORS + v] = x
                 ranks[b * TILE_VECTORS + v] = bucket_of(&table, x)
+        # Three short loops keep more cache misses in flight than one long one.
         for i in range(rows * TILE):
-            rank[i] = rank_of(&table, (<double*>values)[i], rank[i])
+            lows[i] = table.first[rank[i]]
+            prefetch(table.thresholds + lows[i], 0, 3)
+        for i in range(rows * TILE):
+            rank[i] = rank_from(&table, (<double*>values)[i], rank[i], lows[i])
         for i in range(rows * TILE):
             histogram[rank[i]] += 1
 
@@ -144,9 +149,7 @@ cdef class Coverage:
                     if positions[j] > run.stop:
                         self.close(b)
                         run.start = positions[j]
-                    run.stop = rank_of(
-                        &self.table, value, integer_lane(bucket_of(&self.table, splat(value)), 0)
-                    )
+                    run.stop = rank_of(&self.table, value)
                     self.needed[b] = self.table.thresholds[run.stop]
 
     cdef object finish(self, Py_ssize_t n_relabellings):
@@ -170,7 +173,7 @@ def count(
     int64_t[::1] extreme,
     int64_t[::1] defined,
     RankTable ranks=None,
-    int64_t[::1] histogram=None,
+    uint32_t[::1] histogram=None,
     const Py_ssize_t[::1] positions=None,
 ):
     """Add one batch of relabellings, for some columns of a block, to the counts.
@@ -224,7 +227,7 @@ def count(
     return coverage.finish(size) if steps_down else None
 
 
-def add_ranks(RankTable ranks, const double[::1] values, int64_t[::1] histogram):
+def add_ranks(RankTable ranks, const double[::1] values, uint32_t[::1] histogram):
     """histogram[rank] += 1 for each stored value. Rank 0 is left meaningless."""
     cdef Py_ssize_t n_rows = values.shape[0] // TILE, i
     cdef vec ceilings[TILE_VECTORS]

@@ -85,10 +85,12 @@ def count_nulls(
         columns = [c[positions[b][c].argsort()] for b, c in zip(blocks, columns, strict=True)]
 
     extreme, defined = np.zeros((2, n_features), np.int64)
-    histograms = np.zeros((n_workers, n_ranks if pools else 0), np.int64)
+    histograms = np.zeros((n_workers, n_ranks if pools else 0), np.uint32)
+    histogram = np.zeros(histograms.shape[1], np.int64)
     changes = np.zeros(n_ranks, np.int64)
     pending: list[list[Array]] = [[] for _ in range(n_workers)]
-    batches = null.batches(plan, min(_BATCH, max(64, _BATCH_CODES // n_samples)))
+    longest = min(_BATCH, max(64, _BATCH_CODES // n_samples), (2**32 - 1) // n_features)
+    batches = null.batches(plan, longest)
     upcoming: Relabellings | None = next(batches)
 
     def work(task: int, worker: int) -> None:
@@ -118,13 +120,16 @@ def count_nulls(
     while upcoming is not None:
         batch = upcoming
         for_each(work, 1 + len(blocks), n_workers)
+        for narrow in histograms:  # 32 bits halve the cache misses, and hold one batch
+            histogram += narrow
+        histograms.fill(0)
         if steps_down:
             starts, stops = union([part for held in pending for part in held]) % n_ranks
             np.add.at(changes, starts, 1)
             np.add.at(changes, stops, -1)
             pending = [[] for _ in range(n_workers)]
 
-    pooled = scale.reaching(histograms.sum(axis=0)) if scale is not None and pools else None
+    pooled = scale.reaching(histogram) if scale is not None and pools else None
     return Counts(
         extreme, defined, pooled, None if positions is None else changes.cumsum()[positions]
     )

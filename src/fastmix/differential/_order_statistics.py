@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from fastmix._core.progress import Progress
-from fastmix._core.threads import cut, for_each, thread_count
+from fastmix._core.threads import cut, for_each, map_tasks, thread_count
 from fastmix._core.typing import Array, Floats, Mask
 from fastmix._kernels import tally
 from fastmix._kernels.subset_sums import Relabellings
@@ -62,7 +63,11 @@ class SortedNulls:
         histogram = np.zeros(scale.table.size + 1, np.int64)
         total = np.zeros(np.count_nonzero(self.usable))
         for rows in self._batches():
-            tally.add_ranks(scale.table, rows.ravel(), histogram)
+            flat, narrow = rows.ravel(), np.zeros((self._n_workers, len(histogram)), np.uint32)
+            parts = cut(len(flat), len(flat), self._n_workers)
+            map_tasks(partial(_add_ranks, scale, flat), [*zip(parts, narrow, strict=False)], self._n_workers)
+            for counts in narrow:
+                histogram += counts
             if max(rows[:, -1].max(), -rows[:, 0].min()) > LARGEST:
                 rows.clip(-LARGEST, LARGEST, out=rows)
             total += rows.sum(axis=0)
@@ -77,6 +82,10 @@ class SortedNulls:
             for row in rows
         ]
         return np.asarray(np.median(counts, axis=0))
+
+
+def _add_ranks(scale: Scale, values: Floats, task: tuple[slice, Array]) -> None:
+    tally.add_ranks(scale.table, values[task[0]], task[1])
 
 
 def _sort(rows: Floats) -> None:

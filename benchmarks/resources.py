@@ -1,0 +1,66 @@
+"""Two threads against one, ten times the data, and peak memory."""
+
+from functools import partial
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+from benchmarks.data import blobs, size, study
+from benchmarks.harness import Case, Peer
+from fastmix.classify import ShrunkenCentroidsCV
+from fastmix.differential import permutation_test, sam
+from fastmix.mixture import FactorMixture, GaussianMixture
+
+STEPS = {"tol": 0, "accelerate": False, "max_iter": 20}
+
+
+def _jobs(scale):
+    """Each takes n_threads. `scale` multiplies the long side of X."""
+    X, y = study(100, 20 * scale)
+    four, tall = np.arange(100) % 4, blobs(200 * scale, 10, 8)[0]
+    labels = np.arange(len(tall)) % 8
+
+    def permute(n_threads):
+        return permutation_test(X, y, n_permutations=1000, rng=0, n_threads=n_threads).pooled_pvalue
+
+    def analyse(n_threads):
+        return sam(X, y, rng=0, n_threads=n_threads).qvalue
+
+    def shrink(n_threads):
+        return ShrunkenCentroidsCV(random_state=0, n_threads=n_threads).fit(X, four).cv_error_
+
+    def mix(n_threads):
+        return GaussianMixture(8, labels_init=labels, n_threads=n_threads, **STEPS).fit(tall).means_
+
+    def factorise(n_threads):
+        return FactorMixture(4, 5, labels_init=four, n_threads=n_threads, **STEPS).fit(X).means_
+
+    return {
+        f"Permutations, {size(X)}": permute,
+        f"SAM, {size(X)}": analyse,
+        f"Centroids with CV, {size(X)}": shrink,
+        f"Normal mixture, {size(tall)}": mix,
+        f"Factor analyzers, {size(X)}": factorise,
+    }
+
+
+def cases(quick):
+    scale = 5 if quick else 500
+    for (name, job), smaller in zip(_jobs(10 * scale).items(), _jobs(scale).values(), strict=True):
+        peers = [
+            Peer("one thread", partial(job, 1), assert_array_equal, 1.7),
+            Peer("a tenth of the data", partial(smaller, 2), None, 1 / 12),
+        ]
+        yield Case(f"{name}, two threads", partial(job, 2), peers)
+
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((50, 2000) if quick else (500, 850_000), dtype=np.float32)
+    y = np.arange(len(X)) < 0.45 * len(X)
+    for count in (100, 1000):
+        run = partial(permutation_test, X, y, n_permutations=count, rng=0)
+        yield Case(f"Memory, permutations, {size(X)} float32 x {count:,}", run, most_megabytes=300)
+    run = partial(sam, X, y, n_permutations=100, rng=0)
+    yield Case(f"Memory, SAM, {size(X)} float32 x 100", run, most_megabytes=400)
+    tall = X.reshape(-1, 10)[:5_000_000]
+    run = partial(GaussianMixture(8, random_state=0, init_params="k-means++", **STEPS).fit, tall)
+    yield Case(f"Memory, normal mixture, {size(tall)} float32, g = 8", run, most_megabytes=100)
