@@ -7,6 +7,7 @@ name, and is registered here under its plain name so that kernels can cimport on
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 
 from fastmix._kernels.cpu import supported_levels
 
@@ -18,14 +19,8 @@ if LEVEL not in SUPPORTED_LEVELS:
         f"Unset it, or choose one of {', '.join(SUPPORTED_LEVELS)}."
     )
 
-# A kernel comes after those that it cimports.
-_KERNELS = (
-    "vector_math", "matrix", "moments", "centroids",
-    "arrangements", "subset_sums", "null_statistics", "rank_table", "tally",
-    "blocks", "samples", "seeding", "family", "ascent", "gaussian", "factor_tiles", "factor",
-    "ranks", "linear_model", "tail_area", "multiplicity", "two_groups",
-)  # fmt: skip
-for _name in _KERNELS:
+# In the list, a kernel comes after those that it cimports.
+for _name in Path(__file__).with_name("kernels.txt").read_text().split():
     globals()[_name] = sys.modules[f"{__name__}.{_name}"] = import_module(
         f"{__name__}.{LEVEL}.{_name}"
     )

@@ -133,6 +133,9 @@ cdef class Ascent:
 
     def advance(self, double[::1] trace):
         """Take up to len(trace) steps, noting the log-likelihood before each. Returns how many."""
+        return self.family.with_team(lambda: self.take_steps(trace), trace.shape[0])
+
+    cdef Py_ssize_t take_steps(self, double[::1] trace) except -1:
         cdef Py_ssize_t taken = 0
         with nogil:
             while taken < trace.shape[0] and not self.converged:

@@ -73,13 +73,13 @@ cdef void whiten(
 cdef void scaled_distances(
     const vec* x, Shape shape, const double* mean, const double* factor, vec* distances
 ) noexcept nogil:
-    """Adds |(x - mean) * factor|^2 to `distances`; a NULL factor means ones."""
+    """Writes |(x - mean) * factor|^2; a NULL factor means ones."""
     cdef vec sums[STRIP]
     cdef vec z
     cdef Py_ssize_t strip, j, v
     for strip in range(shape.n_vectors // STRIP):
         for v in range(STRIP):
-            sums[v] = distances[strip * STRIP + v]
+            sums[v] = splat(0)
         for j in range(shape.n_rows):
             for v in range(STRIP):
                 z = x[j * shape.stride + strip * STRIP + v] - mean[j]

@@ -19,9 +19,12 @@ from fastmix._kernels.blocks cimport (
     STRIP_SAMPLES, Shape, add_products, eliminate, invert_upper, log_product, row_total, whiten,
     with_rows,
 )
-from fastmix._kernels.factor_tiles cimport FEATURE_STEP, Tile, gather, project
 from fastmix._kernels.family cimport Family, count_tasks, is_empty, share
-from fastmix._kernels.matrix cimport Span, span
+from fastmix._kernels.feature_tiles cimport (
+    FEATURE_STEP, TILE_FEATURES, TILE_SAMPLES, Analyzer, Reader, Tile, buffer_size, gather, project,
+    read_tile, standard_tile,
+)
+from fastmix._kernels.matrix cimport Span, piece, span
 from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport (
     LANES, add_scaled, allocate, ceil_div, dot, release, round_up, splat, vec, vmax,
@@ -39,22 +42,13 @@ cdef enum Cycle:
     MEANS
     LOADINGS
 
-cdef enum:
-    TILE_SAMPLES = 256
-    TILE_FEATURES = 256
-
 
 cdef struct Work:
-    # One worker's scratch, and the tile that it holds.
-    double* tile
-    Py_ssize_t first_sample, first_feature
+    # One worker's scratch.
+    Reader reader
     double* projected  # tall: for one block of samples
     double* moments  # wide: for one band of features
     double* spare
-
-
-cdef inline Span piece(Span whole, Py_ssize_t index, Py_ssize_t step) noexcept nogil:
-    return span(whole.start + index * step, min(step, whole.size - index * step))
 
 
 @cython.final
@@ -65,7 +59,7 @@ cdef class FactorFamily(Family):
     cdef bint shared, wide
     cdef Cycle cycle
     cdef Py_ssize_t p, q, head, row_size, n_uniquenesses, n_bands, n_chunks
-    cdef Py_ssize_t stride, tile_stride, tile_size, projected_size, totals_size, partial_size
+    cdef Py_ssize_t stride, tile_size, projected_size, totals_size, partial_size
     cdef const double* weights
     cdef const double* means
     cdef const double* loadings
@@ -98,8 +92,7 @@ cdef class FactorFamily(Family):
 
         cdef Py_ssize_t block = n if self.wide else min(n, <Py_ssize_t>TILE_SAMPLES)
         self.stride = round_up(block, STRIP_SAMPLES) + 8
-        self.tile_stride = min(round_up(p, FEATURE_STEP), <Py_ssize_t>TILE_FEATURES) + 8
-        self.tile_size = min(n, <Py_ssize_t>TILE_SAMPLES) * self.tile_stride
+        self.tile_size = buffer_size(samples)
         self.projected_size = g * (1 + q) * self.stride
         self.totals_size = round_up(1 + g + g * q * q, 8)
         if self.wide:
@@ -186,8 +179,8 @@ cdef class FactorFamily(Family):
             row = self.loadings + k * q * size + band.start
             memset(spare, 0, q * (q + 8) * sizeof(double))
             project(
-                Tile(row, q, band.size, size), self.zeros, self.precision_of(k) + band.start, row,
-                q, size, NULL, spare, q + 8,
+                standard_tile(row, q, band.size, size), self.analyzer(k, band, NULL, q), 0, 1, NULL,
+                spare, q + 8,
             )
             for a in range(q):
                 add_scaled(sums + 1 + g + (k * q + a) * q, spare + a * (q + 8), 1, q)
@@ -210,8 +203,16 @@ cdef class FactorFamily(Family):
                 self.floors.absolute[band.start + j], self.floors.relative[band.start + j] * floors[j]
             )
 
-    cdef inline const double* precision_of(self, Py_ssize_t k) noexcept nogil:
-        return self.precisions + (0 if self.shared else k * self.row_size)
+    cdef inline Analyzer analyzer(
+        self, Py_ssize_t k, Span band, const double* means, Py_ssize_t n_factors
+    ) noexcept nogil:
+        cdef Py_ssize_t size = self.row_size
+        if means != NULL:
+            means += k * size + band.start
+        return Analyzer(
+            means, self.precisions + (0 if self.shared else k * size) + band.start,
+            self.loadings + k * self.q * size + band.start, n_factors, size,
+        )
 
     cdef int step(self, double* updated, double* log_likelihood) except -1 nogil:
         cdef Py_ssize_t g = self.n_components, k
@@ -264,7 +265,7 @@ cdef class FactorFamily(Family):
         cdef Py_ssize_t moments_size = self.n_components * (1 + self.q) * TILE_FEATURES, i
         cdef double* moments = scratch + self.tile_size + self.projected_size
         cdef Work work = Work(
-            scratch, -1, -1, scratch + self.tile_size, moments, moments + moments_size
+            Reader(scratch, -1, -1), scratch + self.tile_size, moments, moments + moments_size
         )
         cdef double* partial = self.partials + task * self.partial_size
         cdef Span features
@@ -299,12 +300,12 @@ cdef class FactorFamily(Family):
             memset(work.projected, 0, self.projected_size * sizeof(double))
             for i in range(n_bands):
                 band = piece(span(0, self.p), i, TILE_FEATURES)
-                self.project_tile(self.read(rows, band, work), band, means, self.q, work.projected)
+                self.project_tile(read_tile(self.samples, rows, band, &work.reader), band, means, self.q, work.projected)
             self.weigh(rows, work.projected, partial, work.spare)
             for i in range(0 if self.cycle == SCORING else n_bands):
                 band = piece(span(0, self.p), n_bands - 1 - i, TILE_FEATURES)
                 self.gather_tile(
-                    self.read(rows, band, work), band, self.cycle, work.projected,
+                    read_tile(self.samples, rows, band, &work.reader), band, self.cycle, work.projected,
                     partial + self.totals_size + band.start, self.row_size,
                 )
 
@@ -320,7 +321,7 @@ cdef class FactorFamily(Family):
             for block in range(n_blocks):
                 rows = piece(everyone, block, TILE_SAMPLES)
                 self.gather_tile(
-                    self.read(rows, band, work), band, cycle, self.projected + rows.start,
+                    read_tile(self.samples, rows, band, &work.reader), band, cycle, self.projected + rows.start,
                     work.moments, TILE_FEATURES,
                 )
         if phase == WIDE_LOADINGS:
@@ -332,32 +333,19 @@ cdef class FactorFamily(Family):
         for block in range(n_blocks - 1, -1, -1):
             rows = piece(everyone, block, TILE_SAMPLES)
             self.project_tile(
-                self.read(rows, band, work), band,
+                read_tile(self.samples, rows, band, &work.reader), band,
                 self.means if phase == WIDE_PROJECT else self.updated + self.head,
                 self.q if phase == WIDE_PROJECT else 0, partial + rows.start,
             )
 
-    cdef Tile read(self, Span rows, Span band, Work* work) noexcept nogil:
-        cdef Py_ssize_t padding = round_up(band.size, FEATURE_STEP) - band.size, i
-        if work.first_sample != rows.start or work.first_feature != band.start:
-            work.first_sample, work.first_feature = rows.start, band.start
-            for i in range(rows.size if padding else 0):
-                memset(
-                    work.tile + i * self.tile_stride + band.size + padding - FEATURE_STEP, 0,
-                    FEATURE_STEP * sizeof(double),
-                )
-            self.samples.read(rows, band, work.tile, self.tile_stride)
-        return Tile(work.tile, rows.size, band.size, self.tile_stride)
-
     cdef void project_tile(
         self, Tile tile, Span band, const double* means, Py_ssize_t n_factors, double* projected
     ) noexcept nogil:
-        cdef Py_ssize_t g = self.n_components, q = self.q, size = self.row_size, k
+        cdef Py_ssize_t g = self.n_components, k
         for k in range(g):
             project(
-                tile, means + k * size + band.start, self.precision_of(k) + band.start,
-                self.loadings + k * q * size + band.start, n_factors, size,
-                projected + k * self.stride, projected + (g + k * q) * self.stride, self.stride,
+                tile, self.analyzer(k, band, means, n_factors), k, g, projected + k * self.stride,
+                projected + (g + k * self.q) * self.stride, self.stride,
             )
 
     cdef void shift_projections(self, Span band, double* projected, double* spare) noexcept nogil:
@@ -367,9 +355,8 @@ cdef class FactorFamily(Family):
         for k in range(g):
             memset(spare, 0, q * 8 * sizeof(double))
             project(
-                Tile(self.updated + self.head + k * size + band.start, 1, band.size, 0),
-                self.means + k * size + band.start, self.precision_of(k) + band.start,
-                self.loadings + k * q * size + band.start, q, size, NULL, spare, 8,
+                standard_tile(self.updated + self.head + k * size + band.start, 1, band.size, 0),
+                self.analyzer(k, band, self.means, q), 0, 1, NULL, spare, 8,
             )
             for a in range(q):
                 row = <vec*>(projected + (g + k * q + a) * self.stride)

@@ -38,7 +38,9 @@ cdef class Family:
     cdef double* posterior
     cdef double* log_density
     cdef bint labels_wanted
-    cdef Py_ssize_t n_workers, scratch_size, n_tasks, next_task
+    cdef Py_ssize_t n_workers, scratch_size
+    # Tickets number the tasks of all phases in one sequence.
+    cdef Py_ssize_t first_ticket, next_ticket, end_ticket, n_done, team_state
     cdef double* scratch
     cdef int phase
 
@@ -48,6 +50,10 @@ cdef class Family:
 
     cdef int reserve(self, Py_ssize_t scratch_size) except -1
     cdef int run(self, int phase, Py_ssize_t n_tasks) except -1 nogil
+    cdef bint take_task(self, Py_ssize_t worker) noexcept nogil
+    cdef void serve(self, Py_ssize_t worker) noexcept nogil
+    cdef object with_team(self, task, double n_steps)
+    cdef object step_once(self, const double* parameters, double* updated)
     cdef double assign(self, vec* scores, Shape shape, Span rows, vec* weights) noexcept nogil
     cdef double evaluate(
         self, double[::1] log_density, double[:, ::1] posterior, int32_t[::1] labels
@@ -59,11 +65,11 @@ cdef inline Py_ssize_t count_tasks(
 ) noexcept nogil:
     """By the problem alone, so that sums do not depend on the thread count.
 
-    A task is worth at least a million multiply-adds, and partial results fit in 64 MB.
+    A task is worth at least 200,000 multiply-adds, and partial results fit in 64 MB.
     """
     cdef Py_ssize_t most = min(<Py_ssize_t>MOST_TASKS, n_blocks, max(2, 8_000_000 // partial_size))
-    cdef Py_ssize_t n_tasks = <Py_ssize_t>max(1, min(cost / 1e6, most))
-    return n_tasks if n_tasks == 1 or n_tasks == n_blocks else n_tasks // 2 * 2
+    cdef Py_ssize_t n_tasks = <Py_ssize_t>max(1, min(cost / 2e5, most))
+    return max(1, n_tasks // 2 * 2)
 
 
 cdef inline Span share(

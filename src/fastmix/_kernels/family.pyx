@@ -3,12 +3,29 @@
 A family keeps its parameters in one flat vector, and supplies `load`, `step` and `run_task`.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
+
 from fastmix._kernels.simd cimport (
-    LANES, STRIP, allocate, equal, less, next_ticket, release, round_up, splat, total, vexp, vlog,
+    LANES, STRIP, allocate, equal, less, release, round_up, splat, total, vexp, vlog,
     vmax, where,
 )
 
-cdef double COST_PER_CALL = 2e9  # about a tenth of a second
+
+cdef extern from "team.h" nogil:
+    Py_ssize_t peek "fm_peek"(Py_ssize_t* counter)
+    void add "fm_add"(Py_ssize_t* counter, Py_ssize_t amount)
+    bint claim "fm_claim"(Py_ssize_t* counter, Py_ssize_t seen)
+    void give_way "fm_yield"()
+
+cdef enum:
+    GATHERING
+    WORKING
+    DISMISSED
+
+# In multiply-adds.
+cdef double WORTH_A_WORKER = 1e6  # for each step
+cdef double WORTH_A_TEAM = 1e7  # for all the steps of a call
+cdef double LONG_PASS = 2e9  # about a tenth of a second
 
 
 cdef inline vec normalise(
@@ -85,32 +102,65 @@ cdef class Family:
 
     cdef int reserve(self, Py_ssize_t scratch_size) except -1:
         """Give each worker its scratch, once `cost` (multiply-adds per step) is set."""
-        self.n_workers = <Py_ssize_t>max(1, min(self.cost / 3e6, self.n_workers, MOST_TASKS))
+        self.n_workers = <Py_ssize_t>max(1, min(self.cost / WORTH_A_WORKER, self.n_workers, MOST_TASKS))
         self.scratch_size = round_up(scratch_size, 8)
         self.scratch = allocate(self.n_workers * self.scratch_size)
         return 0
 
     cdef int run(self, int phase, Py_ssize_t n_tasks) except -1 nogil:
-        cdef Py_ssize_t task
-        if n_tasks == 1 or (self.n_workers == 1 and self.cost < COST_PER_CALL):
-            for task in range(n_tasks):
-                self.run_task(phase, task, self.scratch)
-            return 0
-        self.phase, self.n_tasks, self.next_task = phase, n_tasks, 0
-        with gil:
-            self.spread(self.work, min(self.n_workers, n_tasks))
+        """Do these tasks, with whichever helpers are present."""
+        self.phase, self.first_ticket = phase, self.end_ticket
+        add(&self.end_ticket, n_tasks)
+        while peek(&self.n_done) < self.end_ticket:
+            if not self.take_task(0):
+                give_way()
+            elif self.cost > LONG_PASS:
+                with gil:
+                    PyErr_CheckSignals()
         return 0
 
-    def work(self, Py_ssize_t worker):
-        """Take tasks of the current phase for a short while. False once none is left."""
-        cdef Py_ssize_t task = 0, _
-        with nogil:
-            for _ in range(1 + <Py_ssize_t>(COST_PER_CALL * self.n_tasks / self.cost)):
-                task = next_ticket(&self.next_task)
-                if task >= self.n_tasks:
-                    break
-                self.run_task(self.phase, task, self.scratch + worker * self.scratch_size)
-        return task < self.n_tasks
+    cdef bint take_task(self, Py_ssize_t worker) noexcept nogil:
+        cdef Py_ssize_t ticket = peek(&self.next_ticket)
+        while ticket < peek(&self.end_ticket):
+            if claim(&self.next_ticket, ticket):
+                self.run_task(
+                    self.phase, ticket - self.first_ticket, self.scratch + worker * self.scratch_size
+                )
+                add(&self.n_done, 1)
+                return True
+            ticket = peek(&self.next_ticket)
+        return False
+
+    cdef void serve(self, Py_ssize_t worker) noexcept nogil:
+        cdef Py_ssize_t patience = 10_000  # the leader may be interrupted before it starts
+        while patience and peek(&self.team_state) == GATHERING:
+            patience -= 1
+            give_way()
+        while peek(&self.team_state) == WORKING:
+            if not self.take_task(worker):
+                give_way()
+
+    cdef object with_team(self, task, double n_steps):
+        """task(), with helpers that stay awake between phases: waking one takes 50 us or more."""
+        if self.n_workers == 1 or self.cost * n_steps < WORTH_A_TEAM:
+            return task()
+        results = []
+
+        def work(Py_ssize_t worker):
+            if worker == 0:
+                try:
+                    add(&self.team_state, 1)
+                    results.append(task())
+                finally:
+                    add(&self.team_state, 1)
+            else:
+                with nogil:
+                    self.serve(worker)
+            return False
+
+        self.team_state = GATHERING
+        self.spread(work, self.n_workers)
+        return results[0]
 
     cdef double assign(self, vec* scores, Shape shape, Span rows, vec* weights) noexcept nogil:
         """Turn a block of log(weight * density) into sample weight * responsibility.
@@ -159,7 +209,6 @@ cdef class Family:
         self, double[::1] log_density, double[:, ::1] posterior, int32_t[::1] labels
     ) except? -1:
         """An E-step of the current parameters that fills whichever outputs are not None."""
-        cdef double log_likelihood = 0
         if log_density is not None:
             self.log_density = &log_density[0]
         if posterior is not None:
@@ -167,11 +216,9 @@ cdef class Family:
         if labels is not None:
             self.labels, self.labels_wanted = &labels[0], True
         try:
-            with nogil:
-                self.step(NULL, &log_likelihood)
+            return self.step_once(NULL, NULL)
         finally:
             self.log_density, self.posterior, self.labels_wanted = NULL, NULL, False
-        return log_likelihood
 
     def assign_by(self, Assignment assignment, int32_t[::1] labels=None):
         """Choose how later steps assign samples. GIVEN reads `labels`; the others write it."""
@@ -181,12 +228,18 @@ cdef class Family:
 
     def update(self, const double[::1] parameters, double[::1] updated):
         """The log-likelihood of `parameters`, and one EM step unless `updated` is None."""
-        cdef double log_likelihood = 0
-        cdef double* out = NULL if updated is None else &updated[0]
-        with nogil:
-            self.load(&parameters[0])
-            self.step(out, &log_likelihood)
-        return log_likelihood
+        return self.step_once(&parameters[0], NULL if updated is None else &updated[0])
+
+    cdef object step_once(self, const double* parameters, double* updated):
+        def task():
+            cdef double log_likelihood = 0
+            with nogil:
+                if parameters != NULL:
+                    self.load(parameters)
+                self.step(updated, &log_likelihood)
+            return log_likelihood
+
+        return self.with_team(task, 1)
 
     def is_collapsed(self, const double[::1] parameters):
         """Whether a variance is at its floor, or a component is empty."""

@@ -14,7 +14,10 @@ from fastmix._kernels.blocks cimport (
     log_product, row_total, scaled_distances, whiten, with_rows,
 )
 from fastmix._kernels.family cimport GIVEN, NEAREST, Family, count_tasks, is_empty, share
-from fastmix._kernels.matrix cimport Span, span
+from fastmix._kernels.feature_tiles cimport (
+    TILE_FEATURES, WIDE, Analyzer, Reader, Tile, buffer_size, gather, project, read_tile,
+)
+from fastmix._kernels.matrix cimport Span, piece, span
 from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport (
     LANES, STRIP, add_scaled, allocate, ceil_div, release, round_up, splat, vec, vmax,
@@ -31,14 +34,12 @@ cdef enum:
     FACTORISE
     SWEEP
 
-cdef enum:
-    BAND = 32  # features that all components visit before the next are touched
 
 
 @cython.final
 cdef class GaussianFamily(Family):
     cdef Structure structure
-    cdef bint tied, pools, updates
+    cdef bint tied, pools, wide, updates
     cdef Py_ssize_t d, n_covariances, covariance_size, block, stride
     cdef Py_ssize_t n_chunks, partial_size, second_size
     cdef const double* weights
@@ -48,6 +49,7 @@ cdef class GaussianFamily(Family):
     cdef double* log_norms
     cdef double* whitened_means
     cdef double* collapsed
+    cdef double* precisions  # of wide, diagonal data
     cdef double* own_factors
     cdef double* roots
     cdef double* partials  # each: log-likelihood, masses (g), first moments (g, d), second moments
@@ -62,6 +64,7 @@ cdef class GaussianFamily(Family):
         self.structure, self.tied, self.d = structure, tied, d
         # A tied covariance can be applied, and gathered, once for all components.
         self.pools = full and tied and d * d > 2 * g + 6 * d
+        self.wide = not full and d >= WIDE
         self.n_covariances = 1 if tied else g
         self.covariance_size = d * d if full else d if structure == DIAGONAL else 1
         cdef Py_ssize_t size = self.n_covariances * self.covariance_size
@@ -70,17 +73,22 @@ cdef class GaussianFamily(Family):
         self.partial_size = round_up(1 + fits * (g * (1 + d) + self.second_size), 8)
         self.cost = <double>n * (self.second_size + g * (3 * d + 30) + 10 * d)
 
-        self.block = min(256, max(128 if full else STRIP_SAMPLES, 2048 // d))
+        self.block = min(256, max(128 if full else 64, 2048 // d))
         self.block = round_up(min(self.block, n), STRIP_SAMPLES)
         self.stride = self.block // LANES + 1  # odd, so that rows do not share cache sets
-        self.n_chunks = count_tasks(self.cost, ceil_div(n, STRIP_SAMPLES), self.partial_size)
-        self.reserve(self.stride * LANES * (d * (3 if full else 1) + 2 * g + 2))
+        self.n_chunks = count_tasks(self.cost, ceil_div(n, self.block // 2), self.partial_size)
+        self.reserve(
+            self.stride * LANES * (2 * g + 2)
+            + (buffer_size(samples) + d if self.wide else self.stride * LANES * d * (3 if full else 1))
+        )
         self.partials = allocate(
-            self.n_chunks * self.partial_size + 2 * g + self.pools * g * d + fits * 2 * size
+            self.n_chunks * self.partial_size + 2 * g + self.pools * g * d
+            + (self.wide + 2 * fits) * size
         )
         self.log_norms = self.partials + self.n_chunks * self.partial_size
         self.collapsed, self.whitened_means = self.log_norms + g, self.log_norms + 2 * g
-        self.own_factors = self.whitened_means + self.pools * g * d
+        self.precisions = self.whitened_means + self.pools * g * d
+        self.own_factors = self.precisions + self.wide * size
         self.roots = self.own_factors + size
 
     def __dealloc__(self):
@@ -133,6 +141,8 @@ cdef class GaussianFamily(Family):
         cdef Py_ssize_t d = self.d, k, j
         cdef const double* factor
         cdef double half_log_det = 0
+        for j in range(self.n_covariances * self.covariance_size if self.wide else 0):
+            self.precisions[j] = self.factors[j] * self.factors[j]
         for k in range(self.n_components):
             if k < self.n_covariances:
                 factor = self.factors + k * self.covariance_size
@@ -167,86 +177,122 @@ cdef class GaussianFamily(Family):
         if phase == FACTORISE:
             self.factorise(task)
             return
-        cdef Py_ssize_t g = self.n_components, block
-        cdef Span chunk = share(task, self.n_chunks, self.samples.n_samples, STRIP_SAMPLES), rows
+        cdef Py_ssize_t g = self.n_components, block, k
+        cdef Span chunk = share(
+            task, self.n_chunks, self.samples.n_samples, 4 if self.wide else STRIP_SAMPLES
+        )
         cdef double* partial = self.partials + task * self.partial_size
         cdef vec* weights = <vec*>scratch
         cdef vec* scores = weights + self.stride
         cdef vec* x = scores + (2 * g + 1) * self.stride
+        cdef Reader reader = Reader(<double*>x, -1, -1)
+        cdef Span rows
         cdef Shape shape
         memset(partial, 0, (self.partial_size if self.updates else 1) * sizeof(double))
         for block in range(ceil_div(chunk.size, self.block)):
-            rows.start = block * self.block
-            rows = span(chunk.start + rows.start, min(self.block, chunk.size - rows.start))
+            rows = piece(chunk, block, self.block)
             shape = Shape(self.d, round_up(rows.size, STRIP_SAMPLES) // LANES, self.stride)
-            self.samples.read_block(rows, span(0, self.d), shape, x)
+            if not self.wide:
+                self.samples.read_block(rows, span(0, self.d), shape, x)
             if self.assignment != GIVEN:
-                self.score_block(x, shape, scores)
+                if self.wide:
+                    self.measure_wide(rows, &reader, scores)
+                else:
+                    self.measure(x, shape, scores)
+                self.to_log_densities(scores, shape)
             partial[0] += self.assign(scores, with_rows(shape, g), rows, weights)
-            if self.updates:
-                self.gather(x, shape, scores, weights, partial)
-
-    cdef void score_block(self, vec* x, Shape shape, vec* scores) noexcept nogil:
-        """log(weight * density) of each component; for NEAREST, minus half the squared distance."""
-        cdef Py_ssize_t g = self.n_components, d = self.d, k, v, band, first
-        cdef Py_ssize_t apart = 0 if self.tied else self.covariance_size
-        cdef bint nearest = self.assignment == NEAREST, full = self.structure == FULL and not nearest
-        cdef bint scaled = self.structure == DIAGONAL and not nearest
-        cdef const double* means = self.means
-        cdef double norm, slope
-        if full and not self.pools:
+            if not self.updates:
+                continue
             for k in range(g):
+                partial[1 + k] += row_total(scores + k * shape.stride, shape.n_vectors)
+            if self.wide:
+                self.gather_wide(rows, &reader, scores, partial + 1 + g)
+            else:
+                self.gather_block(x, shape, scores, weights, partial + 1 + g)
+
+    cdef inline bint is_scaled(self) noexcept nogil:
+        """Whether distances need more than one factor for a whole component."""
+        return self.structure != SPHERICAL and self.assignment != NEAREST
+
+    cdef void measure(self, vec* x, Shape shape, vec* distances) noexcept nogil:
+        """The squared distance of each sample in a block from each mean."""
+        cdef Py_ssize_t g = self.n_components, d = self.d, k
+        cdef Py_ssize_t apart = 0 if self.tied else self.covariance_size
+        cdef const double* means = self.means
+        cdef bint scaled = self.is_scaled()
+        if scaled and self.pools:
+            whiten(x, shape, means, self.factors, x + d * shape.stride, distances)
+            x, means, scaled = x + d * shape.stride, self.whitened_means, False
+        for k in range(g):
+            if scaled and self.structure == FULL:
                 whiten(
                     x, shape, means + k * d, self.factors + k * apart, NULL,
-                    scores + k * shape.stride,
+                    distances + k * shape.stride,
                 )
-        else:
-            if full:
-                whiten(x, shape, means, self.factors, x + d * shape.stride, scores)
-                x, means = x + d * shape.stride, self.whitened_means
-            memset(scores, 0, g * shape.stride * sizeof(vec))
-            for band in range(ceil_div(d, BAND)):
-                first = band * BAND
-                for k in range(g):
-                    scaled_distances(
-                        x + first * shape.stride, with_rows(shape, min(<Py_ssize_t>BAND, d - first)),
-                        means + k * d + first, self.factors + k * apart + first if scaled else NULL,
-                        scores + k * shape.stride,
-                    )
-        for k in range(g):
-            norm, slope = 0 if nearest else self.log_norms[k], 0.5
-            if self.structure == SPHERICAL and not nearest:
-                slope *= self.factors[k * apart] * self.factors[k * apart]
+            else:
+                scaled_distances(
+                    x, shape, means + k * d, self.factors + k * apart if scaled else NULL,
+                    distances + k * shape.stride,
+                )
+
+    cdef void measure_wide(self, Span rows, Reader* reader, vec* distances) noexcept nogil:
+        cdef Py_ssize_t g = self.n_components, d = self.d, i, k
+        cdef Span band
+        cdef Tile tile
+        cdef Analyzer component = Analyzer(NULL, NULL, NULL, 0, 0)
+        memset(distances, 0, g * self.stride * sizeof(vec))
+        for i in range(ceil_div(d, TILE_FEATURES)):
+            band = piece(span(0, d), i, TILE_FEATURES)
+            tile = read_tile(self.samples, rows, band, reader)
+            for k in range(g):
+                component.mean = self.means + k * d + band.start
+                if self.is_scaled():
+                    component.precision = self.precisions + (0 if self.tied else k * d) + band.start
+                project(tile, component, k, g, <double*>(distances + k * self.stride), NULL, 0)
+
+    cdef void to_log_densities(self, vec* scores, Shape shape) noexcept nogil:
+        """Distances become log(weight * density); for NEAREST, they are only halved and negated."""
+        cdef Py_ssize_t k, v
+        cdef double norm = 0, slope = 0.5, factor
+        for k in range(self.n_components):
+            if self.assignment != NEAREST:
+                factor = self.factors[0 if self.tied else k] if self.structure == SPHERICAL else 1
+                norm, slope = self.log_norms[k], factor * factor / 2
             for v in range(shape.n_vectors):
                 scores[k * shape.stride + v] = norm - scores[k * shape.stride + v] * slope
 
-    cdef void gather(
-        self, vec* x, Shape shape, vec* shares, const vec* weights, double* partial
+    cdef void gather_wide(
+        self, Span rows, Reader* reader, const vec* shares, double* first
     ) noexcept nogil:
-        """Add a block's weighted moments about the current means to `partial`."""
-        cdef Py_ssize_t g = self.n_components, d = self.d, k, band, at
-        cdef double* first = partial + 1 + g
+        cdef Py_ssize_t g = self.n_components, d = self.d, i, k, at
+        cdef const double* row
+        cdef Span band
+        cdef Tile tile
+        for i in range(ceil_div(d, TILE_FEATURES)):
+            band = piece(span(0, d), i, TILE_FEATURES)
+            tile = read_tile(self.samples, rows, band, reader)
+            for k in range(g):
+                row, at = <const double*>(shares + k * self.stride), k * d + band.start
+                gather(tile, self.means + at, row, row, 1, 0, first + at, first + g * d + at, 0)
+
+    cdef void gather_block(
+        self, vec* x, Shape shape, vec* shares, const vec* weights, double* first
+    ) noexcept nogil:
+        """Add a block's weighted moments about the current means to a partial result."""
+        cdef Py_ssize_t g = self.n_components, d = self.d, k
         cdef double* second = first + g * d
         cdef vec* centred = x + d * shape.stride
         cdef vec* weighted = centred + d * shape.stride
-        cdef bint separate = self.structure == FULL and not self.pools
-        cdef double mass
+        cdef vec* row
         for k in range(g):
-            mass = row_total(shares + k * shape.stride, shape.n_vectors)
-            partial[1 + k] += mass
-            if separate and mass > 0:
-                centre_and_weigh(
-                    x, shape, self.means + k * d, shares + k * shape.stride, centred, weighted,
-                    first + k * d,
-                )
+            row = shares + k * shape.stride
+            if self.structure == FULL and not self.pools:
+                centre_and_weigh(x, shape, self.means + k * d, row, centred, weighted, first + k * d)
                 add_products(weighted, centred, shape, second + k * d * d)
-        for band in range(0 if separate else ceil_div(d, BAND)):
-            for k in range(g):
-                at = k * d + band * BAND
+            else:
                 add_moments(
-                    x + band * BAND * shape.stride,
-                    with_rows(shape, min(<Py_ssize_t>BAND, d - band * BAND)), self.means + at,
-                    shares + k * shape.stride, first + at, NULL if self.pools else second + at,
+                    x, shape, self.means + k * d, row, first + k * d,
+                    NULL if self.pools else second + k * d,
                 )
         if self.pools:
             self.gather_pooled(x, shape, shares, weights, second)

@@ -20,6 +20,10 @@ cdef inline Span picked(const Py_ssize_t* index, Py_ssize_t size) noexcept nogil
     return result
 
 
+cdef inline Span piece(Span whole, Py_ssize_t index, Py_ssize_t step) noexcept nogil:
+    return span(whole.start + index * step, min(step, whole.size - index * step))
+
+
 @cython.final
 cdef class Matrix:
     cdef object array
@@ -27,6 +31,7 @@ cdef class Matrix:
     cdef readonly Py_ssize_t n_samples, n_features
     cdef Py_ssize_t sample_stride, feature_stride, item_size
     cdef char kind
+    cdef bint has_double_rows  # a sample's features are adjacent doubles
 
     cdef void read(
         self, Span samples, Span features, double* out, Py_ssize_t stride

@@ -9,7 +9,7 @@ from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
 
-from fastmix._kernels.simd cimport LANES, prefetch
+from fastmix._kernels.simd cimport LANES, prefetch, transpose, vec
 
 cnp.import_array()
 
@@ -35,6 +35,37 @@ cdef inline const stored* line_of(
     return data + (outer.start + i if outer.index == NULL else outer.index[i]) * stride
 
 
+cdef inline void turn_square(
+    const stored* data, Py_ssize_t inner_stride, double* out, Py_ssize_t stride
+) noexcept nogil:
+    cdef vec square[LANES]
+    cdef Py_ssize_t i, j
+    for j in range(LANES):
+        if stored is double:
+            square[j] = (<const vec*>(data + j * inner_stride))[0]
+        else:
+            for i in range(LANES):
+                (<double*>&square[j])[i] = data[j * inner_stride + i]
+    transpose(square)
+    for i in range(LANES):
+        (<vec*>(out + i * stride))[0] = square[i]
+
+
+cdef void turn_tile(
+    const stored* data, Py_ssize_t n_outer, Py_ssize_t n_inner, Py_ssize_t inner_stride,
+    double* out, Py_ssize_t stride,
+) noexcept nogil:
+    """out[i, j] = data[j * inner_stride + i], by squares. The last ones overlap those before."""
+    cdef Py_ssize_t a, b, i, j, k
+    for b in range((n_inner + LANES - 1) // LANES):
+        j = min(b * LANES, n_inner - LANES)
+        for a in range((n_outer + LANES - 1) // LANES):
+            i = min(a * LANES, n_outer - LANES)
+            for k in range(LANES):
+                prefetch(data + (j + k + 2 * LANES) * inner_stride + i, 0, 2)
+            turn_square(data + j * inner_stride + i, inner_stride, out + i * stride + j, stride)
+
+
 cdef void copy_tile(
     const stored* data, Span outer, Py_ssize_t outer_stride, Span inner, Py_ssize_t inner_stride,
     double* out, Py_ssize_t stride,
@@ -58,6 +89,9 @@ cdef void copy_tile(
                 prefetch(<const char*>(line + inner.size) + 63 + 64 * j, 0, 2)
             for j in range(inner.size):
                 out[i * stride + j] = line[j]
+    elif outer_stride == 1 and outer.index == NULL and min(outer.size, inner.size) >= LANES:
+        line = data + outer.start + inner.start * inner_stride
+        turn_tile(line, outer.size, inner.size, inner_stride, out, stride)
     else:
         for band in range((inner.size + BAND - 1) // BAND):
             stop = min(<Py_ssize_t>BAND, inner.size - band * BAND)
@@ -87,6 +121,7 @@ cdef class Matrix:
         self.sample_stride = array.strides[0] // self.item_size
         self.feature_stride = array.strides[1] // self.item_size
         self.kind = array.descr.kind
+        self.has_double_rows = self.kind == b"f" and self.item_size == 8 and self.feature_stride == 1
 
     cdef void read(
         self, Span samples, Span features, double* out, Py_ssize_t stride

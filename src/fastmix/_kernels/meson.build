@@ -1,10 +1,5 @@
 # Each kernel is translated to C once, and that C is compiled for every instruction level.
-kernels = [
-  'vector_math', 'matrix', 'moments', 'centroids',
-  'arrangements', 'subset_sums', 'null_statistics', 'rank_table', 'tally',
-  'blocks', 'samples', 'seeding', 'family', 'ascent', 'gaussian', 'factor_tiles', 'factor',
-  'ranks', 'linear_model', 'tail_area', 'multiplicity', 'two_groups',
-]
+kernels = import('fs').read('kernels.txt').split()
 
 levels = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -38,7 +33,7 @@ translate = [
 ]
 
 package = 'fastmix/_kernels'
-py.install_sources('__init__.py', subdir: package)
+py.install_sources('__init__.py', 'kernels.txt', subdir: package)
 
 # Cython's memoryview support, once for all kernels.
 utility = custom_target(output: '_cyutility.c', command: [cython, '--generate-shared=@OUTPUT@'])

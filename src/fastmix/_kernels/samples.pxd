@@ -13,10 +13,9 @@ cdef class Samples:
     cdef const double[::1] held_centre, held_multiplier, held_weights
     cdef const double* centre
     cdef const double* multiplier
+    cdef double* scale  # 1 / multiplier, or 0 for a feature that is ignored
     cdef const double* weights
 
-    cdef void read(
-        self, Span samples, Span features, double* out, Py_ssize_t stride
-    ) noexcept nogil
+    cdef void read_sample(self, Py_ssize_t i, double* out) noexcept nogil
     cdef void read_block(self, Span samples, Span features, Shape shape, vec* out) noexcept nogil
     cdef void read_weights(self, Span samples, Shape shape, vec* out) noexcept nogil

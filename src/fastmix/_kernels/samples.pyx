@@ -2,7 +2,8 @@
 
 cimport cython
 
-from fastmix._kernels.simd cimport LANES
+from fastmix._kernels.matrix cimport span
+from fastmix._kernels.simd cimport LANES, allocate, release
 
 
 @cython.final
@@ -19,28 +20,22 @@ cdef class Samples:
         if centre is not None:
             self.held_centre, self.held_multiplier = centre, multiplier
             self.centre, self.multiplier = &centre[0], &multiplier[0]
+            self.scale = allocate(X.n_features)
+            for i in range(X.n_features):
+                self.scale[i] = 1 / multiplier[i] if multiplier[i] != 0 else 0
         if weights is not None:
             self.held_weights, self.weights = weights, &weights[0]
             for i in range(X.n_samples):
                 self.total_weight += weights[i]
 
-    cdef void read(
-        self, Span samples, Span features, double* out, Py_ssize_t stride
-    ) noexcept nogil:
-        """out[sample * stride + feature]"""
-        cdef Py_ssize_t n_vectors = features.size // LANES, i, j
-        cdef double* row
-        self.X.read(samples, features, out, stride)
-        if self.centre == NULL:
-            return
-        cdef const double* centre = self.centre + features.start
-        cdef const double* multiplier = self.multiplier + features.start
-        for i in range(samples.size):
-            row = out + i * stride
-            for j in range(n_vectors):
-                (<vec*>row)[j] = ((<vec*>row)[j] - (<vec*>centre)[j]) * (<vec*>multiplier)[j]
-            for j in range(n_vectors * LANES, features.size):
-                row[j] = (row[j] - centre[j]) * multiplier[j]
+    def __dealloc__(self):
+        release(self.scale)
+
+    cdef void read_sample(self, Py_ssize_t i, double* out) noexcept nogil:
+        cdef Py_ssize_t j
+        self.X.read(span(i, 1), span(0, self.n_features), out, 0)
+        for j in range(0 if self.centre == NULL else self.n_features):
+            out[j] = (out[j] - self.centre[j]) * self.multiplier[j]
 
     cdef void read_block(self, Span samples, Span features, Shape shape, vec* out) noexcept nogil:
         """A row for each feature, filled out with copies of the first sample."""

@@ -3,14 +3,16 @@
 from libc.string cimport memset
 
 from fastmix._kernels.blocks cimport STRIP_SAMPLES, Shape, scaled_distances
-from fastmix._kernels.matrix cimport Span, span
+from fastmix._kernels.feature_tiles cimport (
+    TILE_FEATURES, WIDE, Analyzer, Reader, Tile, buffer_size, project, read_tile,
+)
+from fastmix._kernels.matrix cimport Span, piece, span
 from fastmix._kernels.samples cimport Samples
-from fastmix._kernels.simd cimport LANES, allocate, ceil_div, release, round_up, vec
+from fastmix._kernels.simd cimport LANES, allocate, ceil_div, dot, release, round_up, vec
 
 cdef enum:
     BLOCK = 128
-    BLOCK_FEATURES = 32
-    STRIDE = BLOCK // LANES + 1
+    STRIDE = BLOCK + LANES
 
 
 cdef inline double weight_of(Samples samples, Py_ssize_t i) noexcept nogil:
@@ -29,37 +31,53 @@ cdef Py_ssize_t draw(Samples samples, const double* nearest, double target) noex
     return last
 
 
+cdef void measure(
+    Samples samples, Span rows, const double* centres, Py_ssize_t n_centres, double* distances,
+    double* buffer,
+) noexcept nogil:
+    cdef Py_ssize_t d = samples.n_features, i, c
+    cdef Shape shape = Shape(d, round_up(rows.size, STRIP_SAMPLES) // LANES, STRIDE // LANES)
+    cdef Reader reader = Reader(buffer, -1, -1)
+    cdef Span band
+    cdef Tile tile
+    if d < WIDE:
+        samples.read_block(rows, span(0, d), shape, <vec*>buffer)
+        for c in range(n_centres):
+            scaled_distances(<vec*>buffer, shape, centres + c * d, NULL, <vec*>(distances + c * STRIDE))
+        return
+    memset(distances, 0, n_centres * STRIDE * sizeof(double))
+    for i in range(ceil_div(d, TILE_FEATURES)):
+        band = piece(span(0, d), i, TILE_FEATURES)
+        tile = read_tile(samples, rows, band, &reader)
+        for c in range(n_centres):
+            project(
+                tile, Analyzer(centres + c * d + band.start, NULL, NULL, 0, 0), c, n_centres,
+                distances + c * STRIDE, NULL, 0,
+            )
+
+
 cdef void sweep(
     Samples samples, const double* centres, Py_ssize_t n_centres, bint is_first, bint by_distance,
-    double* nearest, double* potentials, vec* scratch,
+    double* nearest, double* potentials, double* distances,
 ) noexcept nogil:
     """The sum of weight * nearest if each centre were added. A lone centre is added."""
-    cdef Py_ssize_t d = samples.n_features, block, part, c, i
-    cdef vec* distances = scratch + BLOCK_FEATURES * STRIDE
+    cdef Py_ssize_t block, c, i
     cdef double* row
-    cdef Span rows, features
-    cdef Shape shape
+    cdef double weights[BLOCK]
+    cdef Span rows
     memset(potentials, 0, n_centres * sizeof(double))
     for block in range(ceil_div(samples.n_samples, BLOCK)):
-        rows = span(block * BLOCK, min(<Py_ssize_t>BLOCK, samples.n_samples - block * BLOCK))
-        memset(distances, 0, n_centres * STRIDE * sizeof(vec))
-        for part in range(ceil_div(d, BLOCK_FEATURES)):
-            features.start = part * BLOCK_FEATURES
-            features = span(features.start, min(<Py_ssize_t>BLOCK_FEATURES, d - features.start))
-            shape = Shape(features.size, round_up(rows.size, STRIP_SAMPLES) // LANES, STRIDE)
-            samples.read_block(rows, features, shape, scratch)
-            for c in range(n_centres):
-                scaled_distances(
-                    scratch, shape, centres + c * d + features.start, NULL, distances + c * STRIDE
-                )
+        rows = piece(span(0, samples.n_samples), block, BLOCK)
+        for i in range(rows.size):
+            weights[i] = weight_of(samples, rows.start + i)
+        measure(samples, rows, centres, n_centres, distances, distances + n_centres * STRIDE)
         for c in range(n_centres):
-            row = <double*>(distances + c * STRIDE)
-            for i in range(rows.size):
-                if not by_distance:
-                    row[i] = row[i] > 0
-                if not is_first:
-                    row[i] = min(row[i], nearest[rows.start + i])
-                potentials[c] += weight_of(samples, rows.start + i) * row[i]
+            row = distances + c * STRIDE
+            for i in range(0 if by_distance else rows.size):
+                row[i] = row[i] > 0
+            for i in range(0 if is_first else rows.size):
+                row[i] = min(row[i], nearest[rows.start + i])
+            potentials[c] += dot(row, weights, rows.size)
             if n_centres == 1:
                 for i in range(rows.size):
                     nearest[rows.start + i] = row[i]
@@ -77,16 +95,14 @@ def add_centre(
     centre : (n_features,), written
     """
     cdef Py_ssize_t d = samples.n_features, n_trials = draws.shape[0], c, j, best = 0
-    cdef Py_ssize_t n_vectors = (BLOCK_FEATURES + n_trials) * STRIDE
-    cdef vec* tiles = <vec*>allocate(n_vectors * LANES + n_trials * (d + 1))
-    cdef double* potentials = <double*>(tiles + n_vectors)
+    cdef Py_ssize_t size = n_trials * STRIDE + (d * STRIDE if d < WIDE else buffer_size(samples))
+    cdef double* tiles = allocate(size + n_trials * (d + 1))
+    cdef double* potentials = tiles + size
     cdef double* known = &nearest[0]
     cdef double* candidates = potentials + n_trials
     with nogil:
         for c in range(n_trials):
-            samples.read(
-                span(draw(samples, known, draws[c]), 1), span(0, d), candidates + c * d, d
-            )
+            samples.read_sample(draw(samples, known, draws[c]), candidates + c * d)
         if n_trials > 1:
             sweep(samples, candidates, n_trials, is_first, by_distance, known, potentials, tiles)
             for c in range(n_trials):

@@ -39,7 +39,6 @@ typedef int64_t fm_ivec FM_VECTOR;
 #define fm_less(a, b) ((fm_ivec)((a) < (b)))
 #define fm_at_least(a, b) ((fm_ivec)((a) >= (b)))
 #define fm_equal(a, b) ((fm_ivec)((a) == (b)))
-#define fm_next_ticket(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
 
 FM_INLINE fm_vec fm_splat(double x) { return x - (fm_vec){0}; }
 
@@ -79,6 +78,47 @@ FM_INLINE double fm_sum(fm_vec x) {
     return half[0] + half[1];
 #else
     return x[0] + x[1];
+#endif
+}
+
+/* out[i] += the sum of the lanes of x[i], for FM_REGISTERS / 8 vectors. */
+FM_INLINE void fm_add_totals(double *out, const fm_vec *x) {
+#if FM_LANES == 8
+    __m512d low = _mm512_unpacklo_pd(x[0], x[1]) + _mm512_unpackhi_pd(x[0], x[1]);
+    __m512d high = _mm512_unpacklo_pd(x[2], x[3]) + _mm512_unpackhi_pd(x[2], x[3]);
+    __m512d both = _mm512_shuffle_f64x2(low, high, 0x88) + _mm512_shuffle_f64x2(low, high, 0xdd);
+    both = _mm512_shuffle_f64x2(both, both, 0xd8);
+    __m256d sums = _mm512_castpd512_pd256(both) + _mm512_extractf64x4_pd(both, 1);
+    _mm256_storeu_pd(out, _mm256_loadu_pd(out) + sums);
+#else
+    for (int i = 0; i < FM_REGISTERS / 8; i++) out[i] += fm_sum(x[i]);
+#endif
+}
+
+/* Swaps lane j of x[i] with lane i of x[j], for FM_LANES vectors. */
+FM_INLINE void fm_transpose(fm_vec *x) {
+    fm_vec t[FM_LANES];
+#ifdef FM_X86
+    for (int i = 0; i < FM_LANES; i += 2)
+        t[i] = FM_X86(unpacklo)(x[i], x[i + 1]), t[i + 1] = FM_X86(unpackhi)(x[i], x[i + 1]);
+#else
+    t[0] = (fm_vec){x[0][0], x[1][0]}, t[1] = (fm_vec){x[0][1], x[1][1]};
+#endif
+#if FM_LANES == 8
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 4; i++) {
+            fm_vec a = t[i % 2 + i / 2 * 4], b = t[i % 2 + i / 2 * 4 + 2];
+            x[i] = _mm512_shuffle_f64x2(a, b, 0x88), x[i + 4] = _mm512_shuffle_f64x2(a, b, 0xdd);
+        }
+        for (int i = 0; i < 8; i++) t[i] = x[i];
+    }
+#elif FM_LANES == 4
+    for (int i = 0; i < 2; i++) {
+        x[i] = _mm256_permute2f128_pd(t[i], t[i + 2], 0x20);
+        x[i + 2] = _mm256_permute2f128_pd(t[i], t[i + 2], 0x31);
+    }
+#else
+    x[0] = t[0], x[1] = t[1];
 #endif
 }
 

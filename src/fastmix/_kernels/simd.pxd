@@ -29,7 +29,8 @@ cdef extern from "simd.h" nogil:
     vec vsqrt "fm_sqrt"(vec x)
     vec vexp "fm_exp"(vec x)
     vec vlog "fm_log"(vec x)
-    Py_ssize_t next_ticket "fm_next_ticket"(Py_ssize_t* counter)
+    void add_totals "fm_add_totals"(double* out, const vec* x)
+    void transpose "fm_transpose"(vec* x)
     int trailing_zeros "__builtin_ctz"(unsigned x)
     void prefetch "__builtin_prefetch"(const void* address, int to_write, int nearness)
 

@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from fastmix._kernels.blocks cimport STRIP_SAMPLES, Shape, row_total, with_rows
 from fastmix._kernels.family cimport Family, count_tasks, share
-from fastmix._kernels.matrix cimport Span, span
+from fastmix._kernels.matrix cimport Span, piece, span
 from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport (
     LANES, add_scaled, allocate, ceil_div, dot, release, round_up, vec,
@@ -121,7 +121,7 @@ cdef class TwoGroupsFamily(Family):
         cdef Shape shape
         memset(partial, 0, self.partial_size * sizeof(double))
         for block in range(ceil_div(chunk.size, BLOCK)):
-            rows = span(chunk.start + block * BLOCK, min(<Py_ssize_t>BLOCK, chunk.size - block * BLOCK))
+            rows = piece(chunk, block, BLOCK)
             shape = Shape(3, round_up(rows.size, STRIP_SAMPLES) // LANES, STRIDE)
             self.samples.read_block(rows, span(0, 3), shape, x)
             for k in range(g):
