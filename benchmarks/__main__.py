@@ -58,7 +58,9 @@ def main() -> None:
     print("|", " | ".join(COLUMNS.values()), "|\n|" + "---|" * len(COLUMNS))
     for suite in options.suites or SUITES:
         for case in import_module(f"benchmarks.{suite}").cases(options.quick):
-            case.peers = [p for p in case.peers if re.search(options.only, f"{case.name} | {p.name}")]
+            case.peers = [
+                p for p in case.peers if re.search(options.only, f"{case.name} | {p.name}")
+            ]
             if not case.peers and not (case.most_megabytes and re.search(options.only, case.name)):
                 continue
             for row in measure(case, 0 if options.quick else options.rounds):

@@ -61,7 +61,9 @@ def _one_fit(X, y, label, target):
         assert np.mean(ours.predict(X) == theirs.predict(X)) > 0.9
 
     peer = Peer("scikit-learn", lambda: _nearest_centroid(0.5).fit(X, y), same_classes, target)
-    return Case(f"Centroids, {size(X)}, one fit{label}", lambda: ShrunkenCentroids(0.5).fit(X, y), [peer])
+    return Case(
+        f"Centroids, {size(X)}, one fit{label}", lambda: ShrunkenCentroids(0.5).fit(X, y), [peer]
+    )
 
 
 def cases(quick):

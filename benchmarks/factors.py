@@ -23,7 +23,9 @@ def numpy_aecm(X, weights, means, loadings, uniqueness):
 
     def responsibilities(weights, means):
         y = projected - (means[:, None, :] @ scaled)
-        distance = (norms - 2 * (means / uniqueness) @ X.T) + (means**2 / uniqueness).sum(1)[:, None]
+        distance = (norms - 2 * (means / uniqueness) @ X.T) + (means**2 / uniqueness).sum(1)[
+            :, None
+        ]
         factors = y @ inverse
         distance -= np.einsum("knq,knq->kn", y, factors)
         scores = (np.log(weights) + np.linalg.slogdet(inverse)[1] / 2)[:, None] - distance / 2
@@ -33,7 +35,9 @@ def numpy_aecm(X, weights, means, loadings, uniqueness):
     for _ in range(ITERATIONS):
         scaled = loadings / uniqueness[:, None]
         inverse = np.linalg.inv(np.eye(q) + loadings.mT @ scaled)
-        projected = (X @ scaled.transpose(1, 0, 2).reshape(p, g * q)).reshape(n, g, q).swapaxes(0, 1)
+        projected = (
+            (X @ scaled.transpose(1, 0, 2).reshape(p, g * q)).reshape(n, g, q).swapaxes(0, 1)
+        )
         norms = squares @ (1 / uniqueness)
         tau, _ = responsibilities(weights, means)
         weights, means = tau.mean(axis=1), tau @ X / tau.sum(axis=1)[:, None]
@@ -68,7 +72,11 @@ def _case(X, g, q, start, label="", target=4):
         assert_allclose(ours.uniquenesses_[0], theirs[1], rtol=1e-6)
 
     name = f"Factor analyzers, {size(X)}, g = {g}, q = {q}, {ITERATIONS} steps{label}"
-    return Case(name, partial(model.fit, X), [Peer("NumPy", partial(numpy_aecm, X, *start), same_fit, target)])
+    return Case(
+        name,
+        partial(model.fit, X),
+        [Peer("NumPy", partial(numpy_aecm, X, *start), same_fit, target)],
+    )
 
 
 def cases(quick):

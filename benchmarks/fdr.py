@@ -58,7 +58,9 @@ def cases(quick):
         if n == 100:
             continue
         storey = partial(run_r, "qvalue", "qvalue(p, lfdr.out=FALSE)$qvalues", p=p)
-        yield Case(f"qvalue, {n:,} tests", partial(qvalue, p), [Peer("qvalue", storey, same_qvalues)])
+        yield Case(
+            f"qvalue, {n:,} tests", partial(qvalue, p), [Peer("qvalue", storey, same_qvalues)]
+        )
         kernel = Peer("qvalue's lfdr", partial(run_r, "qvalue", "lfdr(p)", p=p), similar_lfdr)
         yield Case(f"local_fdr of p, {n:,} tests", partial(local_fdr, p), [kernel])
         yield Case(f"beta_mixture, {n:,} tests", partial(beta_mixture, p), [kernel])

@@ -27,7 +27,10 @@ SHAPES = [
 
 def initial(means, kind):
     g, d = means.shape
-    identities = {"full": np.tile(np.eye(d if kind == "full" else 1), (g, 1, 1)), "diag": np.ones((g, d))}
+    identities = {
+        "full": np.tile(np.eye(d if kind == "full" else 1), (g, 1, 1)),
+        "diag": np.ones((g, d)),
+    }
     precisions = np.eye(d) if kind == "tied" else identities.get(kind, np.ones(g))
     return {"weights_init": np.full(g, 1 / g), "means_init": means, "precisions_init": precisions}
 
@@ -61,7 +64,9 @@ def _fixed_iterations(X, means, kind, target, label=""):
         return GaussianMixture(g, accelerate=False, **options).fit(X)
 
     peers = [Peer("scikit-learn", partial(_scikit_learn, X, g, **options), same_fit, target)]
-    return Case(f"Normal mixture, {kind}, {size(X)}, g = {g}, {ITERATIONS} steps{label}", run, peers)
+    return Case(
+        f"Normal mixture, {kind}, {size(X)}, g = {g}, {ITERATIONS} steps{label}", run, peers
+    )
 
 
 def _same_means(ours, theirs):

@@ -46,8 +46,14 @@ def _peers(mode, X, y, count):
     n = len(X)
     rows = shuffles(n, count)
     indicators, product = y[rows].astype(float), np.empty((count, X.shape[1]))
-    budget = {"Student, per-gene p": 0.75 if n < 500 else 1.5, "Student, pooled p": 2, "defaults": 4}
-    yield Peer("the bare product", partial(np.matmul, indicators, X, out=product), None, 1 / budget[mode])
+    budget = {
+        "Student, per-gene p": 0.75 if n < 500 else 1.5,
+        "Student, pooled p": 2,
+        "defaults": 4,
+    }
+    yield Peer(
+        "the bare product", partial(np.matmul, indicators, X, out=product), None, 1 / budget[mode]
+    )
     if mode == "Student, pooled p" and X.size * count <= 2e9:
 
         def check(_, theirs):

@@ -40,7 +40,9 @@ def _session(package: str) -> subprocess.Popen:
             probe = subprocess.run([rscript, "-e", f"library({package})"], capture_output=True)
             if probe.returncode == 0:
                 pipe = subprocess.PIPE
-                return subprocess.Popen([rscript, "-e", _SERVER], stdin=pipe, stdout=pipe, text=True)
+                return subprocess.Popen(
+                    [rscript, "-e", _SERVER], stdin=pipe, stdout=pipe, text=True
+                )
     raise MissingPeerError(f"no R package {package}")
 
 

@@ -52,7 +52,11 @@ def _variants(X, y):
     yield "One-sample t", partial(t_test, X), scipy(partial(stats.ttest_1samp, X, 0))
     paired = partial(t_test, X, second, pairs=np.arange(n) // 2)
     yield "Paired t", paired, scipy(partial(stats.ttest_rel, X[1::2], X[::2]))
-    yield "F", partial(t_test, X, four), scipy(partial(stats.f_oneway, *(X[k::4] for k in range(4))))
+    yield (
+        "F",
+        partial(t_test, X, four),
+        scipy(partial(stats.f_oneway, *(X[k::4] for k in range(4)))),
+    )
     slope = partial(t_test, X, age, outcome="numeric")
     yield "Slope t", slope, scipy(partial(stats.pearsonr, X, age[:, None], axis=0))
     adjusted = partial(moderated_t, X, y, covariates=age, trend=True)

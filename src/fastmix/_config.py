@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from fastmix import _kernels
 from fastmix._core.threads import usable_cores
+from fastmix._kernels.vector_math import N_LANES
 
 __version__ = version("fastmix")
 
@@ -25,7 +26,7 @@ def show_config() -> None:
         "NumPy": version("numpy"),
         "SciPy": scipy.__version__,
         "BLAS": ", ".join(blas),
-        "instruction level": f"{_kernels.LEVEL} ({_kernels.vector_math.N_LANES} doubles a vector)",
+        "instruction level": f"{_kernels.LEVEL} ({N_LANES} doubles a vector)",
         "supported levels": ", ".join(_kernels.SUPPORTED_LEVELS),
         "threads": usable_cores(),
     }

@@ -12,11 +12,6 @@ from fastmix._core.table import Table, as_table, in_fitted_order
 from fastmix._core.typing import Array, Data
 
 
-@cache
-def _defaults(cls: type) -> dict[str, Any]:
-    return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
-
-
 class Estimator:
     """`__init__` only stores its arguments; `fit` checks them and ends with `_commit`."""
 
@@ -24,13 +19,18 @@ class Estimator:
     n_features_in_: int
     feature_names_in_: Array
 
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, Any]:
+        return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, by name."""
-        return {name: getattr(self, name) for name in _defaults(type(self))}
+        return {name: getattr(self, name) for name in self._defaults()}
 
     def set_params(self, **params: Any) -> Self:
         """Change some of the constructor's arguments."""
-        known = _defaults(type(self))
+        known = self._defaults()
         if unknown := [name for name in params if name not in known]:
             raise ValueError(
                 f"Invalid parameter {unknown[0]!r} for {type(self).__name__}. "
@@ -40,7 +40,7 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        defaults = _defaults(type(self))
+        defaults = self._defaults()
         with np.printoptions(threshold=6):
             shown = {name: repr(value) for name, value in self.get_params().items()}
         changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))

@@ -28,7 +28,7 @@ def _as_indices(part: Data, n_samples: int) -> Indices:
     is_listing = indices.ndim == 1 and indices.size > 0 and indices.dtype.kind in "iu"
     if not is_listing or indices.min() < 0 or indices.max() >= n_samples:
         raise ValueError(
-            f"Each part of a split in cv must be a non-empty list of rows from 0 to {n_samples - 1}."
+            f"Each part of a split in cv must list one or more rows from 0 to {n_samples - 1}."
         )
     return np.ascontiguousarray(indices, dtype=np.intp)
 

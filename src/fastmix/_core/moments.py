@@ -43,7 +43,7 @@ class Moments(NamedTuple):
     unit: Floats  # (p,)
     mean: Floats  # (groups, p); NaN where a group has no value
     squares: Floats  # (groups / pooled, p), about each group's mean
-    count: Floats  # (groups, p), or (0, p) if not asked for
+    counts: Floats  # (groups, p), or (0, p) if not asked for
     has_missing: bool
     has_infinite: bool
 

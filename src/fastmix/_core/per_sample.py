@@ -96,7 +96,7 @@ def _label_array(values: Any, name: str) -> Array:
         missing = np.asarray(values.isna())
     elif array.dtype == object:
         missing = np.array(
-            [label is None or (label == label) is False for label in map(plain, array)]
+            [label is None or (label == label) is not True for label in map(plain, array)]
         )
     else:
         missing = (array != array) | np.ma.getmask(values)
@@ -139,7 +139,7 @@ def as_contrast(values: Data, name: str, table: Table, reference: Any = None) ->
     """The classes in a categorical's order, or else sorted, with the reference first."""
     values = _one_column(lined_up(values, name, table), name)
     labels = read_labels(values, name)
-    categories = getattr(getattr(values, "dtype", None), "categories", None)
+    categories: Any = getattr(getattr(values, "dtype", None), "categories", None)
     # A polars Categorical has no order of its own; an Enum does.
     if hasattr(categories, "to_list") and hasattr(categories, "dtype"):
         place = {category: i for i, category in enumerate(categories.to_list())}

@@ -1,7 +1,7 @@
 """X as the kernels read it: a 2-D array of real numbers, with its names kept beside it."""
 
 from collections import Counter
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def as_floats(values: Data, name: str, copy: bool = False) -> Array:
         if np.ma.is_masked(values):
             values = values.astype(np.float64).filled(np.nan)
         elif hasattr(values, "isna") and _as_array(values, name).dtype == object:
-            values = np.where(values.isna(), None, np.asarray(values))
+            values = values.to_numpy(object, na_value=None)
         values = _as_array(values, name)
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
@@ -133,7 +133,7 @@ def in_fitted_order(table: Table, fitted_names: Array | None, n_features: int, o
     return Table(values[:, [position[name] for name in wanted]], fitted_names, table.index)
 
 
-def refuse_non_finite(table: Table, allow_missing: bool = False) -> NoReturn:
+def non_finite_error(table: Table, allow_missing: bool = False) -> ValueError:
     """Word the error, once a kernel has met a value that it cannot use."""
     values = table.values
     step = max(1, 2**20 // values.shape[1])
@@ -147,13 +147,13 @@ def refuse_non_finite(table: Table, allow_missing: bool = False) -> NoReturn:
         if table.feature_names is not None:
             where += f" ({table.feature_names[column]!r})"
         if np.isinf(block[row, column]):
-            raise ValueError(
+            return ValueError(
                 f"X has an infinity at {where}. Was a zero logged? Replace it, or add an offset "
                 "before taking logs."
             )
-        raise ValueError(
+        return ValueError(
             f"X has NaN at {where}, and this method needs complete data. Drop such features or "
             "fill them with fastmix.preprocess.knn_impute, which is biased for values that are "
             "missing because they lie below a detection limit."
         )
-    raise ValueError("X has values too large or too small to square. Rescale it.")
+    return ValueError("X has values too large or too small to square. Rescale it.")

@@ -97,7 +97,9 @@ cdef class FactorFamily(Family):
         self.totals_size = round_up(1 + g + g * q * q, 8)
         if self.wide:
             self.partial_size = self.projected_size
-            self.n_chunks = count_tasks(self.cost / 3, ceil_div(p, TILE_FEATURES), self.partial_size)
+            self.n_chunks = count_tasks(
+                self.cost / 3, ceil_div(p, TILE_FEATURES), self.partial_size
+            )
         else:
             self.partial_size = self.totals_size + g * (1 + q) * self.row_size
             self.n_chunks = count_tasks(self.cost / 4, ceil_div(n, 64), self.partial_size)
@@ -199,9 +201,8 @@ cdef class FactorFamily(Family):
                 largest = vmax(largest, explained)
             (<vec*>floors)[v] = largest
         for j in range(band.size):
-            floors[j] = max(
-                self.floors.absolute[band.start + j], self.floors.relative[band.start + j] * floors[j]
-            )
+            floors[j] *= self.floors.relative[band.start + j]
+            floors[j] = max(self.floors.absolute[band.start + j], floors[j])
 
     cdef inline Analyzer analyzer(
         self, Py_ssize_t k, Span band, const double* means, Py_ssize_t n_factors
@@ -292,21 +293,26 @@ cdef class FactorFamily(Family):
 
     cdef void tall_pass(self, Span chunk, double* partial, Work* work) noexcept nogil:
         cdef Py_ssize_t n_bands = ceil_div(self.p, TILE_FEATURES), block, i
-        cdef const double* means = self.means if self.cycle != LOADINGS else self.updated + self.head
+        cdef const double* means = self.means
         cdef Span rows, band
+        cdef Tile tile
+        if self.cycle == LOADINGS:
+            means = self.updated + self.head
         memset(partial, 0, self.used_size() * sizeof(double))
         for block in range(ceil_div(chunk.size, TILE_SAMPLES)):
             rows = piece(chunk, block, TILE_SAMPLES)
             memset(work.projected, 0, self.projected_size * sizeof(double))
             for i in range(n_bands):
                 band = piece(span(0, self.p), i, TILE_FEATURES)
-                self.project_tile(read_tile(self.samples, rows, band, &work.reader), band, means, self.q, work.projected)
+                tile = read_tile(self.samples, rows, band, &work.reader)
+                self.project_tile(tile, band, means, self.q, work.projected)
             self.weigh(rows, work.projected, partial, work.spare)
             for i in range(0 if self.cycle == SCORING else n_bands):
                 band = piece(span(0, self.p), n_bands - 1 - i, TILE_FEATURES)
+                tile = read_tile(self.samples, rows, band, &work.reader)
                 self.gather_tile(
-                    read_tile(self.samples, rows, band, &work.reader), band, self.cycle, work.projected,
-                    partial + self.totals_size + band.start, self.row_size,
+                    tile, band, self.cycle, work.projected, partial + self.totals_size + band.start,
+                    self.row_size,
                 )
 
     cdef void wide_band(self, int phase, Span band, double* partial, Work* work) noexcept nogil:
@@ -321,8 +327,8 @@ cdef class FactorFamily(Family):
             for block in range(n_blocks):
                 rows = piece(everyone, block, TILE_SAMPLES)
                 self.gather_tile(
-                    read_tile(self.samples, rows, band, &work.reader), band, cycle, self.projected + rows.start,
-                    work.moments, TILE_FEATURES,
+                    read_tile(self.samples, rows, band, &work.reader), band, cycle,
+                    self.projected + rows.start, work.moments, TILE_FEATURES,
                 )
         if phase == WIDE_LOADINGS:
             self.update_loadings(band, work.moments, TILE_FEATURES)
@@ -363,7 +369,9 @@ cdef class FactorFamily(Family):
                 for v in range(self.stride // LANES):
                     row[v] -= spare[8 * a]
 
-    cdef void weigh(self, Span rows, double* projected, double* totals, double* spare) noexcept nogil:
+    cdef void weigh(
+        self, Span rows, double* projected, double* totals, double* spare
+    ) noexcept nogil:
         """Distances become responsibilities tau and, if they are needed, projections tau f."""
         cdef Py_ssize_t g = self.n_components, q = self.q, k, a, b, v, i
         cdef Shape shape = Shape(
@@ -403,7 +411,9 @@ cdef class FactorFamily(Family):
                         factors[a * shape.stride + v] * shares[k * shape.stride + v]
                     )
                 for i in range(0 if self.factor_scores == NULL else rows.size):
-                    self.factor_scores[(rows.start + i) * q + a] += (<double*>y)[a * self.stride + i]
+                    self.factor_scores[(rows.start + i) * q + a] += (
+                        (<double*>y)[a * self.stride + i]
+                    )
             add_products(y, factors, shape, totals + 1 + g + k * q * q)
 
     cdef void gather_tile(
@@ -432,7 +442,9 @@ cdef class FactorFamily(Family):
         for k in range(self.n_components):
             at = k * self.row_size + band.start
             memcpy(self.updated + self.head + at, self.means + at, band.size * sizeof(double))
-            add_scaled(self.updated + self.head + at, moments + k * size, self.per_mass(k), band.size)
+            add_scaled(
+                self.updated + self.head + at, moments + k * size, self.per_mass(k), band.size
+            )
 
     cdef void find_solvers(self) noexcept nogil:
         cdef Py_ssize_t g = self.n_components, q = self.q, k, a, b

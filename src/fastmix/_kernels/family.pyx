@@ -102,7 +102,9 @@ cdef class Family:
 
     cdef int reserve(self, Py_ssize_t scratch_size) except -1:
         """Give each worker its scratch, once `cost` (multiply-adds per step) is set."""
-        self.n_workers = <Py_ssize_t>max(1, min(self.cost / WORTH_A_WORKER, self.n_workers, MOST_TASKS))
+        self.n_workers = <Py_ssize_t>max(
+            1, min(self.cost / WORTH_A_WORKER, self.n_workers, MOST_TASKS)
+        )
         self.scratch_size = round_up(scratch_size, 8)
         self.scratch = allocate(self.n_workers * self.scratch_size)
         return 0
@@ -121,11 +123,10 @@ cdef class Family:
 
     cdef bint take_task(self, Py_ssize_t worker) noexcept nogil:
         cdef Py_ssize_t ticket = peek(&self.next_ticket)
+        cdef double* scratch = self.scratch + worker * self.scratch_size
         while ticket < peek(&self.end_ticket):
             if claim(&self.next_ticket, ticket):
-                self.run_task(
-                    self.phase, ticket - self.first_ticket, self.scratch + worker * self.scratch_size
-                )
+                self.run_task(self.phase, ticket - self.first_ticket, scratch)
                 add(&self.n_done, 1)
                 return True
             ticket = peek(&self.next_ticket)

@@ -60,7 +60,8 @@ cdef inline vec part_of(const double* row, Tile tile, Py_ssize_t v, double absen
 
 
 cdef inline vec raw_mean(const double* mean, Tile tile, Py_ssize_t v) noexcept nogil:
-    return part_of(tile.centre, tile, v, 0) + part_of(tile.scale, tile, v, 1) * part_of(mean, tile, v, 0)
+    cdef vec offset = part_of(tile.scale, tile, v, 1) * part_of(mean, tile, v, 0)
+    return part_of(tile.centre, tile, v, 0) + offset
 
 
 cdef inline void project_panel(

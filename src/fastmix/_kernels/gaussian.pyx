@@ -35,7 +35,6 @@ cdef enum:
     SWEEP
 
 
-
 @cython.final
 cdef class GaussianFamily(Family):
     cdef Structure structure
@@ -79,7 +78,7 @@ cdef class GaussianFamily(Family):
         self.n_chunks = count_tasks(self.cost, ceil_div(n, self.block // 2), self.partial_size)
         self.reserve(
             self.stride * LANES * (2 * g + 2)
-            + (buffer_size(samples) + d if self.wide else self.stride * LANES * d * (3 if full else 1))
+            + (buffer_size(samples) + d if self.wide else self.stride * LANES * d * (1 + 2 * full))
         )
         self.partials = allocate(
             self.n_chunks * self.partial_size + 2 * g + self.pools * g * d
@@ -126,7 +125,9 @@ cdef class GaussianFamily(Family):
         else:
             memcpy(root, covariance, size * sizeof(double))
             for j in range(d):
-                floor = max(self.floors.absolute[j], self.floors.relative[j] * covariance[j * d + j])
+                floor = max(
+                    self.floors.absolute[j], self.floors.relative[j] * covariance[j * d + j]
+                )
                 if not root[j * d + j] > floor:
                     # What is left of this feature is rounding, so no other is regressed on it.
                     memset(root + j * d, 0, d * sizeof(double))
@@ -287,7 +288,9 @@ cdef class GaussianFamily(Family):
         for k in range(g):
             row = shares + k * shape.stride
             if self.structure == FULL and not self.pools:
-                centre_and_weigh(x, shape, self.means + k * d, row, centred, weighted, first + k * d)
+                centre_and_weigh(
+                    x, shape, self.means + k * d, row, centred, weighted, first + k * d
+                )
                 add_products(weighted, centred, shape, second + k * d * d)
             else:
                 add_moments(

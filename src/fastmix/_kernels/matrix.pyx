@@ -121,7 +121,7 @@ cdef class Matrix:
         self.sample_stride = array.strides[0] // self.item_size
         self.feature_stride = array.strides[1] // self.item_size
         self.kind = array.descr.kind
-        self.has_double_rows = self.kind == b"f" and self.item_size == 8 and self.feature_stride == 1
+        self.has_double_rows = cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and array.strides[1] == 8
 
     cdef void read(
         self, Span samples, Span features, double* out, Py_ssize_t stride

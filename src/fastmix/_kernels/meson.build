@@ -33,7 +33,7 @@ translate = [
 ]
 
 package = 'fastmix/_kernels'
-py.install_sources('__init__.py', 'kernels.txt', subdir: package)
+py.install_sources('__init__.py', 'kernels.txt', 'cpu.pyi', subdir: package)
 
 # Cython's memoryview support, once for all kernels.
 utility = custom_target(output: '_cyutility.c', command: [cython, '--generate-shared=@OUTPUT@'])
@@ -44,6 +44,9 @@ py.extension_module('cpu', cpu, install: true, subdir: package)
 
 sources = {}
 foreach name : kernels
+  if import('fs').exists(name + '.pyi')
+    py.install_sources(name + '.pyi', subdir: package)
+  endif
   sources += {
     name: custom_target(
       input: name + '.pyx', output: name + '.c', depfile: name + '.c.dep', command: translate,

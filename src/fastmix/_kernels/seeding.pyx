@@ -43,7 +43,9 @@ cdef void measure(
     if d < WIDE:
         samples.read_block(rows, span(0, d), shape, <vec*>buffer)
         for c in range(n_centres):
-            scaled_distances(<vec*>buffer, shape, centres + c * d, NULL, <vec*>(distances + c * STRIDE))
+            scaled_distances(
+                <vec*>buffer, shape, centres + c * d, NULL, <vec*>(distances + c * STRIDE)
+            )
         return
     memset(distances, 0, n_centres * STRIDE * sizeof(double))
     for i in range(ceil_div(d, TILE_FEATURES)):

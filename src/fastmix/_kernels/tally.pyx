@@ -29,7 +29,8 @@ cdef struct Run:
 
 
 cdef inline vec extremity(vec statistic, Sides sides) noexcept nogil:
-    return vmax(statistic * sides.first, statistic * sides.second)
+    """-inf is kept for what is undefined, so a statistic stops short of it."""
+    return vmax(splat(-1e300), vmax(statistic * sides.first, statistic * sides.second))
 
 
 cdef void count_own(

@@ -128,7 +128,7 @@ cdef class TwoGroupsFamily(Family):
                 c, s, t = self.terms[3 * k], self.terms[3 * k + 1], self.terms[3 * k + 2]
                 row = scores + k * STRIDE
                 for v in range(shape.n_vectors):
-                    row[v] = x[v] * s + x[STRIDE + v] * t + c if k < g - 1 else x[2 * STRIDE + v] + c
+                    row[v] = c + (x[v] * s + x[STRIDE + v] * t if k < g - 1 else x[2 * STRIDE + v])
             partial[0] += self.assign(scores, with_rows(shape, g), rows, x + 3 * STRIDE)
             for k in range(g):
                 row = scores + k * STRIDE

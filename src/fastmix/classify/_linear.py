@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmix._core.estimator import Classifier
 from fastmix._core.per_sample import Labels, as_labels
-from fastmix._core.table import Table, as_floats, as_table, refuse_non_finite, some_of
+from fastmix._core.table import Table, as_floats, as_table, non_finite_error, some_of
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.typing import Array, Data, Floats
 from fastmix._kernels.centroids import linear_scores
@@ -34,7 +34,7 @@ class LinearRule(NamedTuple):
             parts = cut(len(values), 10**7 // values.shape[1], n_workers, multiple=4)
             finite = all(map_tasks(run, parts, n_workers))
         if not finite:
-            refuse_non_finite(table)
+            raise non_finite_error(table)
         return scores
 
 
@@ -66,8 +66,7 @@ def check_priors(priors: Data, classes: Array) -> Floats | None:
             f"priors must be None, 'uniform', or {len(classes)} non-negative numbers, one for each "
             f"of {some_of(classes)}; got {priors!r}."
         )
-    normalised: Floats = shares / shares.sum()
-    return normalised
+    return shares / shares.sum()
 
 
 class PosteriorClassifier(Classifier):

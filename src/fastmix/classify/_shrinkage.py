@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmix._core.moments import Groups, group_moments
 from fastmix._core.per_sample import Labels
-from fastmix._core.table import Table, refuse_non_finite
+from fastmix._core.table import Table, non_finite_error
 from fastmix._core.typing import Array, Floats, Indices
 from fastmix._kernels.centroids import path_products
 from fastmix._kernels.matrix import Matrix
@@ -37,8 +37,7 @@ class Centroids:
 
     def _intercepts(self, norms: Floats) -> Floats:
         with np.errstate(divide="ignore"):
-            intercepts: Floats = np.log(self.priors) - self.errors**2 * norms / 2
-        return intercepts
+            return np.log(self.priors) - self.errors**2 * norms / 2
 
     def rule(self, shrunken: Floats) -> LinearRule:
         norms = np.einsum("kj,kj->k", shrunken, shrunken)
@@ -72,7 +71,7 @@ class ClassMoments:
         groups = Groups.joined(parts) if len(parts) > 1 else parts[0]
         self._moments = group_moments(table.values, groups, n_threads, pooled=n_classes)
         if self._moments.has_missing or self._moments.has_infinite:
-            refuse_non_finite(table)
+            raise non_finite_error(table)
         self._sizes = groups.sizes.reshape(-1, n_classes)
 
     def take_centroids(self, which: int, priors: Floats | None) -> Centroids:

@@ -30,8 +30,8 @@ def read(file_name: str) -> dict[Any, Any]:
             store.fetch(file_name)
         except OSError as error:
             raise OSError(
-                f"Could not download {store.get_url(file_name)} to {store.abspath}. Put the file in "
-                "a folder, and name that folder in FASTMIX_DATA."
+                f"Could not download {store.get_url(file_name)} to {store.abspath}. Put the file "
+                "in a folder, and name that folder in FASTMIX_DATA."
             ) from error
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Unknown encoding")

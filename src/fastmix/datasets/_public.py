@@ -63,8 +63,9 @@ def _leukemia() -> Fields:
 
 
 def _brca() -> Fields:
-    y = np.repeat(["BRCA1", "BRCA2"], [7, 8])
-    return _expression(read("Hedenfalk.rda")["Hedenfalk"].T) | {"y": y, "is_log": False}
+    fields = _expression(read("Hedenfalk.rda")["Hedenfalk"].T)
+    y = fields["sample_names"]  # the file names each sample by its class
+    return fields | {"y": y, "sample_names": numbered("sample", len(y)), "is_log": False}
 
 
 def _breast() -> Fields:

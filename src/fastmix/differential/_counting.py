@@ -37,7 +37,7 @@ class Scale(NamedTuple):
 
     def reaching(self, histogram: Array) -> Array:
         """How many of the ranked values reach each feature's threshold."""
-        return np.asarray(histogram[:0:-1].cumsum()[::-1][self.positions])
+        return histogram[:0:-1].cumsum()[::-1][self.positions]
 
 
 class Counts(NamedTuple):

@@ -25,7 +25,7 @@ def counted_moments(block: Array, groups: Groups) -> Moments:
 
 
 def counts_and_means(moments: Moments) -> tuple[Array, Floats]:
-    return moments.count.astype(np.int32), moments.origin + moments.unit * moments.mean
+    return moments.counts.astype(np.int32), moments.origin + moments.unit * moments.mean
 
 
 def everyone(n_samples: int) -> Groups:
@@ -85,7 +85,7 @@ class Classes(Design):
 
     def estimate_units(self, units: Array) -> Estimates:
         moments = counted_moments(units, self.groups)
-        count, mean, squares = moments.count, moments.mean, moments.squares
+        count, mean, squares = moments.counts, moments.mean, moments.squares
         within = squares.sum(axis=0)
         if self.form == Form.WELCH:
             effect = difference = mean[1] - mean[0]
@@ -141,15 +141,15 @@ class OneSample(Design):
     def estimate_units(self, units: Array) -> Estimates:
         moments = counted_moments(units, self._everyone)
         count, mean = counts_and_means(moments)
-        n, squares = moments.count[0], moments.squares[0]
-        status = judge(moments.count, n >= 2, (squares > 0) | (mean[0] != 0))
+        n, squares = moments.counts[0], moments.squares[0]
+        status = judge(moments.counts, n >= 2, (squares > 0) | (mean[0] != 0))
         error = np.sqrt(squares / (n * (n - 1))) * moments.unit
         return Estimates(
             count, mean, mean[0], np.where(status, np.nan, mean[0]), error, n - 1, status
         )
 
     def residuals(self, units: Array) -> Floats:
-        return np.asarray(units - counts_and_means(counted_moments(units, self._everyone))[1])
+        return units - counts_and_means(counted_moments(units, self._everyone))[1]
 
     def relabelled(self, permutations: Array) -> Codes:
         raise ValueError("permutations cannot be given for one sample, whose signs are flipped.")
@@ -162,8 +162,8 @@ class Paired(OneSample):
         n_pairs = len(pairs.classes)
         if len(labels.classes) != 2:
             raise ValueError(
-                f"pairs needs two classes, and y has {len(labels.classes)}. For blocks of more, use "
-                "strata= in permutation_test, or pairs= in moderated_t."
+                f"pairs needs two classes, and y has {len(labels.classes)}. For blocks of more, "
+                "use strata= in permutation_test, or pairs= in moderated_t."
             )
         cells = 2 * pairs.codes + labels.codes
         uneven = (np.bincount(cells, minlength=2 * n_pairs).reshape(-1, 2) != 1).any(axis=1)
@@ -184,8 +184,8 @@ class Paired(OneSample):
         moments = counted_moments(block, self._both.groups)
         paired = self.estimate_units(self.units(block))
         count, mean = counts_and_means(moments)
-        status = judge(moments.count, paired.df >= 1, paired.status == 0)
-        return paired._replace(count=count, mean=mean, status=status)
+        status = judge(moments.counts, paired.df >= 1, paired.status == 0)
+        return paired._replace(counts=count, mean=mean, status=status)
 
     def relabelled(self, permutations: Array) -> Codes:
         codes = self._both.relabelled(permutations)
@@ -209,7 +209,7 @@ class Numeric(Design):
 
     def estimate_units(self, units: Array) -> Estimates:
         moments, fit = counted_moments(units, self._everyone), self._model.fit(units)
-        status = judge(moments.count, fit.estimable & (fit.df >= 1), fit.varies)
+        status = judge(moments.counts, fit.estimable & (fit.df >= 1), fit.varies)
         slope = np.where(fit.estimable, fit.estimate, np.nan)
         error = fit.deviation * fit.unscaled_error
         effect = np.where(status, np.nan, slope)
@@ -218,7 +218,7 @@ class Numeric(Design):
     def residuals(self, units: Array) -> Floats:
         assert self.outcomes is not None
         slope = self._model.fit(units).estimate * self.outcome_norm
-        return np.asarray(units - self.outcomes[self.codes, None] * slope)
+        return units - self.outcomes[self.codes, None] * slope
 
 
 def read_outcome(table: Table, y: Data, outcome: str, reference: Any) -> Labels | Floats | None:

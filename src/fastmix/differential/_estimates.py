@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastmix._core.table import Table, refuse_non_finite
+from fastmix._core.table import Table, non_finite_error
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.typing import Array, Floats
 
@@ -34,7 +34,7 @@ class InfiniteValueError(Exception):
 class Estimates(NamedTuple):
     """The statistic is effect / (error + s0). For several classes, that is the root of F."""
 
-    count: Array  # (classes, p), of the values present
+    counts: Array  # (classes, p), of the values present
     mean: Floats  # (classes, p)
     difference: Floats
     effect: Floats  # NaN unless the status is OK
@@ -70,7 +70,6 @@ def by_blocks(table: Table, work: Callable[[Array], Columns], n_threads: int | N
     try:
         if len(parts) == 1:
             return run(parts[0])
-        # An empty template would do, but kernels take no empty block.
         template = run(slice(0, 1))
         joined = [np.empty((*a.shape[:-1], n_features), a.dtype) for a in template]
 
@@ -81,5 +80,4 @@ def by_blocks(table: Table, work: Callable[[Array], Columns], n_threads: int | N
         map_tasks(fill, parts, n_workers)
         return tuple.__new__(type(template), joined)
     except InfiniteValueError:
-        pass
-    refuse_non_finite(table, allow_missing=True)
+        raise non_finite_error(table, allow_missing=True) from None

@@ -11,7 +11,7 @@ _SHARES = np.arange(21) / 20
 
 def _quantiles(ascending: Floats, shares: Floats | float) -> Floats:
     size = len(ascending)
-    return np.asarray(np.interp(np.multiply(shares, size - 1), np.arange(size), ascending))
+    return np.interp(np.multiply(shares, size - 1), np.arange(size), ascending)
 
 
 def _middle(rows: Floats) -> Floats:

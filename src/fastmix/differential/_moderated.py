@@ -106,7 +106,7 @@ def _fit_features(
 ) -> tuple[Array, Floats, Array, LinearFit]:
     def fit(block: Array) -> tuple[Array, ...]:
         moments, linear = counted_moments(block, groups), model.fit(block)
-        status = judge(moments.count, linear.estimable, linear.varies)
+        status = judge(moments.counts, linear.estimable, linear.varies)
         confounded = (status == Status.TOO_FEW_VALUES) & (linear.df > 0)
         status[confounded] = Status.NOT_ESTIMABLE
         return *counts_and_means(moments), status, *linear
@@ -118,9 +118,7 @@ def _fit_features(
 def _moderate(variance: Floats, df: Floats, prior: Prior) -> Floats:
     if prior.df == math.inf:
         return np.broadcast_to(prior.variance, variance.shape)
-    return np.asarray(
-        (np.where(df > 0, df * variance, 0) + prior.df * prior.variance) / (df + prior.df)
-    )
+    return (np.where(df > 0, df * variance, 0) + prior.df * prior.variance) / (df + prior.df)
 
 
 def moderated_t(

@@ -1,4 +1,4 @@
-"""The polynomial by which the kernel turns statistics of differing df into z. See its `standardise`."""
+"""The polynomial by which the kernel turns statistics of differing df into z."""
 
 from functools import cache
 
@@ -19,7 +19,7 @@ def _chi_quantile(log_tail: Floats, df: int) -> Floats:
     for _ in range(20):
         series = np.cumprod((half - np.arange(1, 30))[:, None] / x[far], axis=0).sum(axis=0)
         x[far] = (half - 1) * np.log(x[far]) + np.log1p(series) - gammaln(half) - log_tail[far]
-    return np.asarray(np.sqrt(2 * x))
+    return np.sqrt(2 * x)
 
 
 @cache

@@ -36,7 +36,7 @@ class Null:
         """Features that differ in missing values have no common null until they are turned to z."""
         n_samples = len(design.codes) * (2 if isinstance(design, Paired) else 1)
         is_complete = bool(
-            ((estimates.count.sum(axis=0) == n_samples) | (estimates.status != 0)).all()
+            ((estimates.counts.sum(axis=0) == n_samples) | (estimates.status != 0)).all()
         )
         form = design.form
         if form == Form.WELCH and is_complete and design.class_sizes[0] == design.class_sizes[1]:
@@ -86,7 +86,6 @@ class Null:
             value = np.maximum(sides[0] * bounds, sides[1] * bounds).min(axis=0)[:, 0]
             value = value.clip(-_LARGEST, _LARGEST)
             value -= _TIE * (1 + np.abs(value))
-            value[value < -_LARGEST] = -np.inf
             return value[0], value[1]
 
         return by_blocks(table, least, n_threads)
@@ -97,4 +96,4 @@ class Null:
         outcome_squares = 1.0 if len(sizes) == 1 else sizes.prod() / sizes.sum()
         with np.errstate(all="ignore"):
             sums = np.sign(own) * np.sqrt(outcome_squares / ((sizes.sum() - 2) / own**2 + 1))
-        return replace(self, form=Form.SUM), np.where(own == -np.inf, own, sums)
+        return replace(self, form=Form.SUM), np.where(own < -_LARGEST, own, sums)

@@ -65,7 +65,11 @@ class SortedNulls:
         for rows in self._batches():
             flat, narrow = rows.ravel(), np.zeros((self._n_workers, len(histogram)), np.uint32)
             parts = cut(len(flat), len(flat), self._n_workers)
-            map_tasks(partial(_add_ranks, scale, flat), [*zip(parts, narrow, strict=False)], self._n_workers)
+            map_tasks(
+                partial(_add_ranks, scale, flat),
+                [*zip(parts, narrow, strict=False)],
+                self._n_workers,
+            )
             for counts in narrow:
                 histogram += counts
             if max(rows[:, -1].max(), -rows[:, 0].min()) > LARGEST:
@@ -81,7 +85,7 @@ class SortedNulls:
             for rows in self._batches()
             for row in rows
         ]
-        return np.asarray(np.median(counts, axis=0))
+        return np.median(counts, axis=0)
 
 
 def _add_ranks(scale: Scale, values: Floats, task: tuple[slice, Array]) -> None:

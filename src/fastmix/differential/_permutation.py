@@ -63,8 +63,11 @@ class PermutationResult(PValueResult):
 
     @cached_property
     def qvalue(self) -> Floats:
-        """The permutation FDR: pi0 times the mean null count, over the number called."""
-        return read_only(self.pi0 * self.fdr)
+        """The permutation FDR: pi0 times the mean null count, over the number called.
+
+        It is never below the least of `fdr`, since correlated noise can make pi0 look small.
+        """
+        return read_only(np.maximum(self.pi0 * self.fdr, np.fmin.reduce(self.fdr)))
 
     def _test_columns(self) -> dict[str, Any]:
         return {
@@ -156,8 +159,15 @@ def _pvalues(
         None,
         None,
     )
-    if pool_null:
-        pooled = _pvalue(pool.pooled, pool.defined.sum(), usable, plan.exact and not from_residuals)
+    if from_residuals and scale is not None:
+        # Residuals of a few samples cannot be extreme, so the observed labelling joins their null.
+        weight = plan.n_observed(two_sided=sides[0] != sides[1])
+        observed = weight * scale.reaching(np.bincount(scale.positions[usable] + 1))
+        pooled = _pvalue(
+            pool.pooled + observed, pool.defined.sum() + weight * usable.sum(), usable, True
+        )
+    elif pool_null:
+        pooled = _pvalue(pool.pooled, pool.defined.sum(), usable, plan.exact)
     if maxt and scale is not None:
         stepped = np.maximum(_pvalue(counts.stepped, plan.size, usable, plan.exact), pvalue)
         stepped = _monotone(stepped, scale.positions, usable)
@@ -234,7 +244,7 @@ def permutation_test(
     pvalue, pooled, stepped = _pvalues(
         table, null, plan, estimates.status == 0, sides, pool_null, maxt, n_threads, progress
     )
-    min_pvalue = plan.smallest_pvalue(alternative == "two-sided")
+    min_pvalue = plan.n_observed(alternative == "two-sided") / (plan.size + (not plan.exact))
     if plan.exact and min_pvalue > _USUAL_LEVEL:
         warn(
             f"These samples have only {plan.size} relabellings, so the smallest attainable p-value "

@@ -76,19 +76,17 @@ class Plan:
             return math.inf
         return math.prod(map(math.factorial, above)) // math.prod(map(math.factorial, below))
 
-    def smallest_pvalue(self, two_sided: bool) -> float:
-        """In an exact test, swapping classes of equal size gives relabellings that always tie."""
-        if not self.exact:
-            return 1 / (self.size + 1)
-        if not two_sided or self._design.outcomes is not None:
-            return 1 / self.size
+    def n_observed(self, two_sided: bool) -> int:
+        """How often the observed labelling counts: swapping classes of equal size repeats it."""
+        if not (self.exact and two_sided) or self._design.outcomes is not None:
+            return 1
         if self._flips:
-            return 2 / self.size
+            return 2
         profiles: dict[int, set[tuple[int, int]]] = {}
         for (stratum, code), size in self._cells().items():
             profiles.setdefault(code, set()).add((stratum, size))
         alike = Counter(map(frozenset, profiles.values()))
-        return math.prod(map(math.factorial, alike.values())) / self.size
+        return math.prod(map(math.factorial, alike.values()))
 
     def batches(self, batch_size: int) -> Iterator[Codes]:
         """The codes of the units, a row for each relabelling. The same ones at any batch size."""

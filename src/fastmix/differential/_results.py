@@ -56,7 +56,7 @@ class FeatureResult(Result):
     def fold_change(self, base: float = 2.0) -> Floats:
         """The ratio that `difference` stands for, if X holds logarithms to this base."""
         with np.errstate(over="ignore"):
-            return np.asarray(check_number("base", base, least=1) ** self.difference)
+            return check_number("base", base, least=1) ** self.difference
 
     def _large_enough(self, significant: Mask, min_difference: float) -> Mask:
         return significant & (
@@ -98,7 +98,7 @@ def shared_fields(table: Table, design: Any, estimates: Estimates) -> dict[str, 
         "direction": design.direction,
         "classes": design.classes,
         "feature_names": None if table.feature_names is None else table.feature_names.copy(),
-        "count": estimates.count,
+        "count": estimates.counts,
         "mean": estimates.mean,
         "difference": estimates.difference,
         "status": STATUS_NAMES[estimates.status],

@@ -1,7 +1,7 @@
 """Significance analysis of microarrays."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,49 +10,18 @@ from fastmix._core.per_sample import as_labels
 from fastmix._core.progress import Progress
 from fastmix._core.results import frame
 from fastmix._core.table import as_floats, as_table
-from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
+from fastmix._core.typing import Array, Data, Floats, Mask, Seed
 from fastmix.differential._designs import read_design
 from fastmix.differential._fudge_factor import choose_s0
 from fastmix.differential._null import Null
-from fastmix.differential._order_statistics import LARGEST, SortedNulls
+from fastmix.differential._order_statistics import SortedNulls
 from fastmix.differential._permutation import observe
 from fastmix.differential._relabellings import Plan
 from fastmix.differential._results import SIDES, FeatureResult, shared_fields
+from fastmix.differential._sam_lists import Lists, compare_with_null, delta_grid
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_GRID = 50
-
-
-class Lists(NamedTuple):
-    """The gene lists at some deltas, which ascend. A side with no cut-off has an infinite one."""
-
-    delta: Floats
-    n_lower: Indices
-    n_upper: Indices
-    false_count: Floats
-    fdr: Floats
-
-
-def _critical_deltas(ascending: Floats, expected: Floats) -> tuple[Floats, Floats]:
-    """The largest delta that calls each gene, on the lower and upper side, going outward."""
-    departure = ascending.clip(-LARGEST, LARGEST) - expected
-    n_lower = expected.searchsorted(0)
-
-    def outward(statistic: Floats, departure: Floats) -> Floats:
-        # A cut-off calls the genes that tie with it too.
-        last_tied = statistic.searchsorted(statistic, side="right") - 1
-        return np.maximum.accumulate(departure)[last_tied]
-
-    lower = outward(-ascending[:n_lower][::-1], -departure[:n_lower][::-1])
-    upper = outward(ascending[n_lower:], departure[n_lower:])
-    return lower, upper
-
-
-def _grid(largest: float) -> Floats:
-    """Closer together near zero, where lists change fastest."""
-    return max(largest, 0) * np.linspace(0, 1, _GRID) ** 2
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -101,7 +70,7 @@ class SamResult(FeatureResult):
         """For each delta: the cut-offs, the number called, the false count and the FDR."""
         lists = self._lists
         if deltas is None:
-            deltas = lists.delta if self._on_grid else _grid(lists.delta.max(initial=0))
+            deltas = lists.delta if self._on_grid else delta_grid(lists.delta.max(initial=0))
         elif self._on_grid:
             raise ValueError("Median false counts exist only on the default grid of deltas.")
         deltas = np.atleast_1d(as_floats(deltas, "deltas"))
@@ -125,40 +94,6 @@ class SamResult(FeatureResult):
 
     def _summary(self) -> str:
         return f"{super()._summary()}; s0 {self.s0:.4g}, pi0 {self.pi0:.3f}"
-
-
-def _compare(
-    ascending: Floats, margin: Floats, nulls: SortedNulls, by_median: bool
-) -> tuple[Floats, Floats, float, Lists]:
-    """The expected values and critical deltas of the sorted genes, pi0, and the lists."""
-    size, plan, is_signed = len(ascending), nulls.plan, nulls.null.design.df1 == 1
-    # A null value ties with gene i between floors[i] and ceilings[i].
-    finite = ascending.clip(-1e300, 1e300)
-    floors = np.where(finite > 0, margin, 2 * finite + margin)
-    ceilings = np.where(finite > 0, 2 * finite - margin, -margin)
-    extreme = margin.max()
-    expected, reaching = nulls.expected_and_reaching(np.r_[floors, ceilings, extreme, -extreme])
-    above, below = reaching[:size], size * plan.size - reaching[size : 2 * size]
-    above_extreme, below_extreme = reaching[-2], (size * plan.size - reaching[-1]) * is_signed
-
-    quarter = size * plan.size / 4
-    typical = (above >= quarter) & (below >= quarter) if is_signed else above >= 2 * quarter
-    pi0 = min(1.0, 2 * max(int(typical.sum()), 1) / size)
-
-    lower, upper = _critical_deltas(ascending, expected)
-    critical = np.r_[lower[::-1], upper]
-    deltas = _grid(critical.max()) if by_median else np.unique(critical[critical >= 0])
-    n_lower, n_upper = (len(side) - side.searchsorted(deltas) for side in (lower, upper))
-    n_called = n_lower + n_upper
-    if by_median:
-        cuts = np.r_[-np.inf, ceilings][n_lower], np.r_[np.inf, floors[::-1]][n_upper]
-        false_count = nulls.median_outside(*cuts)
-    else:
-        # A side without a cut-off is counted beyond the largest |statistic|: it had its chance.
-        total = np.r_[below_extreme, below][n_lower] + np.r_[above_extreme, above[::-1]][n_upper]
-        false_count = total / plan.size if plan.exact else (total + n_called) / (plan.size + 1)
-    fdr = np.minimum(pi0 * false_count / np.maximum(n_called, 1), 1)
-    return expected, critical, pi0, Lists(deltas, n_lower, n_upper, false_count, fdr)
 
 
 def sam(
@@ -229,7 +164,7 @@ def sam(
         margin = null.thresholds(table, SIDES["two-sided"], n_threads)[0][order]
         with Progress(progress, plan.size * (1 + by_median), "permutations") as bar:
             nulls = SortedNulls(table.values, usable, null, plan, n_threads, bar)
-            expected[order], critical[order], pi0, lists = _compare(
+            expected[order], critical[order], pi0, lists = compare_with_null(
                 statistic[order], margin, nulls, by_median
             )
         least_fdr = np.r_[1.0, np.minimum.accumulate(lists.fdr)]

@@ -14,7 +14,7 @@ from fastmix._core.typing import Array, Data, Floats
 from fastmix._kernels.tail_area import log_tail
 from fastmix.differential._designs import read_design
 from fastmix.differential._estimates import Estimates, by_blocks
-from fastmix.differential._results import PValueResult, check_sides, shared_fields
+from fastmix.differential._results import SIDES, PValueResult, check_sides, shared_fields
 
 
 def log_two_tails(statistic: Floats, df: Floats, df1: int) -> Floats:
@@ -47,6 +47,26 @@ class TTestResult(PValueResult):
     standard_error: Floats | None
     df: Floats
     df_numerator: int
+
+    @cached_property
+    def guarded_pvalue(self) -> Floats:
+        """`pvalue` with Welch's df held to what equal variances would give.
+
+        If the smaller class's variance comes out low by chance, t and Welch's df both rise, and
+        very small p-values are then several times too common. Equal class sizes are not affected.
+        """
+        if self.fdr_source == "pvalue":
+            return self.pvalue
+        with np.errstate(divide="ignore", invalid="ignore"):
+            shares = 1 / self.count
+            most_df = shares.sum(axis=0) ** 2 / (shares**2 / (self.count - 1)).sum(axis=0)
+        df = np.minimum(self.df, most_df)
+        return read_only(tail_area(self.statistic, df, 1, SIDES[self.alternative]))
+
+    @property
+    def fdr_source(self) -> str:
+        is_guarded = self.test == "Welch t" and (self.count[0] != self.count[1]).any()
+        return "guarded_pvalue" if is_guarded else "pvalue"
 
     @cached_property
     def z(self) -> Floats:
@@ -82,7 +102,8 @@ class TTestResult(PValueResult):
             "upper_95": upper,
             "df": self.df,
             "pvalue": self.pvalue,
-            "fdr_from_pvalue": self.fdr,
+            self.fdr_source: getattr(self, self.fdr_source),
+            f"fdr_from_{self.fdr_source}": self.fdr,
         }
 
 

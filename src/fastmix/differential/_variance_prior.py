@@ -18,7 +18,7 @@ class Prior(NamedTuple):
 def _trigamma(x: Floats | float) -> Floats:
     from scipy.special import zeta
 
-    return np.asarray(zeta(2, x))
+    return zeta(2, x)
 
 
 def _inverse_trigamma(value: float) -> float:

@@ -89,7 +89,7 @@ def beta_mixture(
     n_bootstrap, generator = check_integer("n_bootstrap", n_bootstrap, least=19), as_generator(rng)
     values, names = as_scores(p, "p")
     ascending, order, _ = Ordered.of(values)
-    stray, low = STRAY_CHANCE / max(len(order), 1), ascending.searchsorted(_CERTAIN)
+    stray, low = STRAY_CHANCE / max(len(order), 1), int(ascending.searchsorted(_CERTAIN))
     size = len(order) - low
     groups = _two_groups(ascending[low:], stray, n_threads)
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastmix._core.options import check_number
 from fastmix._core.results import Result, frame
 from fastmix._core.typing import Array, Floats, Mask
-from fastmix.fdr._pvalues import Ordered
+from fastmix.fdr._pvalues import Ordered, shows_any_signal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,9 +79,11 @@ class TwoGroupsResult(Result):
     def threshold(self, *, fdr: float) -> float:
         """The largest local FDR c0 whose list has an estimated FDR of at most `fdr`.
 
-        Gives -inf if no list has.
+        Gives -inf if no list has, or if Benjamini-Hochberg would call nothing.
         """
         fdr = check_number("fdr", fdr, most=1)
+        if not shows_any_signal(self.pvalue, fdr):
+            return -np.inf
         ordered = Ordered.of(self.lfdr)
         lfdr, sizes = ordered.ascending, np.arange(1, len(ordered.order) + 1)
         allowed = lfdr.cumsum() <= fdr * sizes

@@ -51,3 +51,12 @@ class Ordered(NamedTuple):
         adjusted = self.blank()
         step_up(self.ascending, self.order, factor * len(self.order), adjusted)
         return adjusted
+
+
+def shows_any_signal(p: Floats, level: float) -> bool:
+    """Simes's test of the complete null.
+
+    Correlated noise can look like a small pi0, so a method that estimates pi0 passes this first.
+    """
+    ascending = Ordered.of(p).ascending
+    return bool((ascending * len(ascending) <= level * np.arange(1, len(ascending) + 1)).any())

@@ -10,7 +10,7 @@ from fastmix._core.exceptions import warn
 from fastmix._core.options import check_number
 from fastmix._core.results import Result, frame
 from fastmix._core.typing import Array, Data, Floats, Mask
-from fastmix.fdr._pvalues import Ordered, as_scores
+from fastmix.fdr._pvalues import Ordered, as_scores, shows_any_signal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +29,7 @@ def _spline_weights() -> Floats:
     overlaps = (4 * np.eye(inner) + np.eye(inner, k=1) + np.eye(inner, k=-1)) / 6
     roughness, modes = np.linalg.eigh(differences.T @ np.linalg.solve(overlaps, differences))
     penalty = brentq(lambda x: np.sum(1 / (1 + x * roughness)) - _SPLINE_DF, 1, 1e6)
-    return np.asarray(modes @ (modes[-1] / (1 + penalty * roughness)))
+    return modes @ (modes[-1] / (1 + penalty * roughness))
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -42,8 +42,9 @@ class QValueResult(Result):
     feature_names: Array | None
 
     def called(self, *, fdr: float) -> Mask:
-        """The tests whose q-value is at most `fdr`."""
-        return self.qvalue <= check_number("fdr", fdr, most=1)
+        """The tests whose q-value is at most `fdr`; none if Benjamini-Hochberg would call none."""
+        fdr = check_number("fdr", fdr, most=1)
+        return (self.qvalue <= fdr) & shows_any_signal(self.pvalue, fdr)
 
     def to_frame(self) -> "pd.DataFrame":
         return frame({"pvalue": self.pvalue, "qvalue": self.qvalue}, self.feature_names, "feature")

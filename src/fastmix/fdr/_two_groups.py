@@ -58,7 +58,7 @@ class Fit(NamedTuple):
         """`weights` as shares of all scores, and last the share that is certainly non-null."""
         counts = np.append(self.weights * n_fitted, size - n_fitted - n_null)
         counts[0] += n_null + (size == 0)
-        return np.asarray(counts / counts.sum())
+        return counts / counts.sum()
 
     def fields(
         self,

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastmix._core.em import Run, Stopping, best_run, run_from
 from fastmix._core.estimator import Estimator
 from fastmix._core.exceptions import CollapseWarning, ConvergenceWarning, warn
 from fastmix._core.limits import require_memory
@@ -14,13 +15,12 @@ from fastmix._core.options import check_choice, check_flag, check_integer, check
 from fastmix._core.per_sample import as_labels, as_weights
 from fastmix._core.progress import Progress
 from fastmix._core.random import as_generator, task_streams
-from fastmix._core.table import Table, as_floats, as_table, refuse_non_finite
+from fastmix._core.table import Table, as_floats, as_table, non_finite_error
 from fastmix._core.threads import thread_count
 from fastmix._core.typing import Codes, Data, Floats, Indices, Mask, Seed
 from fastmix._kernels.family import Assignment, Family
 from fastmix._kernels.matrix import Matrix
 from fastmix._kernels.samples import Samples
-from fastmix._core.em import Run, Stopping, best_run, run_from
 from fastmix.mixture._partitions import METHODS, Partition, Partitioner
 from fastmix.mixture._units import Units
 
@@ -285,14 +285,14 @@ class Mixture(Estimator, ABC):
         samples = self._read(table, ignored)
         total = self._score(samples, ignored, assignment, log_density, posterior, labels)
         if not math.isfinite(total):
-            refuse_non_finite(table)
+            raise non_finite_error(table)
         return total
 
     @staticmethod
     def _read(table: Table, ignored: Mask | None) -> Samples:
         if ignored is None:
             return Samples(Matrix(table.values))
-        return Samples(Matrix(table.values), np.zeros(len(ignored)), 1.0 - ignored)
+        return Samples(Matrix(table.values), np.zeros(len(ignored)), np.where(ignored, 0.0, 1.0))
 
     def _scoring_workers(self, samples: Samples) -> int:
         return thread_count(self.n_threads, 30.0 * samples.n_samples * self.means_.size)

@@ -86,7 +86,7 @@ class GaussianProblem(Problem):
         family.assign_by(Assignment.GIVEN, partition.labels)
         family.update(about, start)
         family.assign_by(Assignment.POSTERIOR)
-        return np.asarray(start)
+        return start
 
     def impose(self, parameters: Floats, given: dict[str, Floats]) -> None:
         g = self.n_components
@@ -102,7 +102,7 @@ class GaussianProblem(Problem):
         if not self._is_full:
             if precisions.min() <= 0:
                 raise ValueError("precisions_init must be positive.")
-            return np.asarray(1 / (precisions * self._scale**2))
+            return 1 / (precisions * self._scale**2)
         precisions = precisions * (self._scale[:, None] * self._scale)
         try:
             if np.abs(precisions - precisions.mT).max() > 1e-6 * np.abs(precisions).max():
@@ -110,7 +110,7 @@ class GaussianProblem(Problem):
             root = np.linalg.inv(np.linalg.cholesky(precisions))
         except np.linalg.LinAlgError:
             raise ValueError("precisions_init must be symmetric and positive definite.") from None
-        return np.asarray(root.mT @ root)
+        return root.mT @ root
 
     def attributes(self, family: GaussianFamily, parameters: Floats) -> dict[str, Any]:
         both = np.empty((2, *self._shape))

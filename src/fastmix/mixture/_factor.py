@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastmix._core.options import check_choice, check_integer
-from fastmix._core.table import Table, refuse_non_finite
+from fastmix._core.table import Table, non_finite_error
 from fastmix._core.threads import spread
 from fastmix._core.typing import Codes, Data, Floats, Mask, Seed
 from fastmix._kernels.factor import FactorFamily
@@ -150,7 +150,7 @@ class FactorMixture(Mixture):
             samples, self._redundant, Assignment.POSTERIOR, None, None, None, scores
         )
         if not math.isfinite(total):
-            refuse_non_finite(table)
+            raise non_finite_error(table)
         return scores
 
     def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Floats:
@@ -165,6 +165,4 @@ class FactorMixture(Mixture):
     def _draw(self, component: int, size: int, rng: "np.random.Generator") -> Floats:
         _, p, q = self.loadings_.shape
         common = rng.standard_normal((size, q)) @ self.loadings_[component].T
-        return np.asarray(
-            common + rng.standard_normal((size, p)) * np.sqrt(self.uniquenesses_[component])
-        )
+        return common + rng.standard_normal((size, p)) * np.sqrt(self.uniquenesses_[component])

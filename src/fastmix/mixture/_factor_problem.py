@@ -40,7 +40,7 @@ def _canonical(loadings: Floats, precisions: Floats) -> Floats:
     gram = np.einsum("kja,kjb->kab", loadings * precisions[:, :, None], loadings)
     rotated = np.einsum("kab,kja->kbj", np.linalg.eigh(gram)[1][:, :, ::-1], loadings)
     rotated *= np.where(rotated.max(axis=2) >= -rotated.min(axis=2), 1.0, -1.0)[:, :, None]
-    return np.asarray(rotated.mT)
+    return rotated.mT
 
 
 class FactorProblem(Problem):

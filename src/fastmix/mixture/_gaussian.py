@@ -167,4 +167,4 @@ class GaussianMixture(Mixture):
         noise = rng.standard_normal((size, self.means_.shape[1]))
         if kind.structure == Structure.FULL:
             return noise @ np.linalg.cholesky(covariance).T
-        return np.asarray(noise * np.sqrt(covariance))
+        return noise * np.sqrt(covariance)

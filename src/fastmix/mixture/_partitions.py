@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmix._core.em import climb
 from fastmix._core.threads import checkpoint, spread
 from fastmix._core.typing import Codes, Floats
 from fastmix._kernels.ascent import Ascent
 from fastmix._kernels.family import Assignment
 from fastmix._kernels.gaussian import GaussianFamily, Structure
 from fastmix._kernels.seeding import add_centre
-from fastmix._core.em import climb
 from fastmix.mixture._units import Units
 
 METHODS = ("kmeans", "k-means++", "random", "random_from_data")

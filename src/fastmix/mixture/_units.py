@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmix._core.table import Table, refuse_non_finite
+from fastmix._core.table import Table, non_finite_error
 from fastmix._core.threads import spread
 from fastmix._core.typing import Floats, Mask
 from fastmix._kernels.family import Assignment
@@ -59,7 +59,7 @@ def measure_units(
     moments = _moments(Samples(matrix, weights=weights), anchor, Structure.DIAGONAL, n_workers)
     centre, variance = moments[1 : 1 + p], moments[1 + p :]
     if not np.isfinite(moments).all():
-        refuse_non_finite(table)
+        raise non_finite_error(table)
     if isotropic:
         variance[:] = variance.mean()
     floors = np.zeros((4, p))
@@ -70,7 +70,7 @@ def measure_units(
     else:
         constant = variance <= 1e-280
         if not isotropic and (centre != anchor)[constant].any():
-            refuse_non_finite(table)
+            raise non_finite_error(table)
         size = np.abs(centre).clip(1e-100, 1e100) + (centre == 0)
         spread_given = ridge**0.5 or _CONSTANT_SPREAD * (size.max() if isotropic else size)
         scale = np.where(constant, spread_given, scale)

@@ -1,0 +1,14 @@
+from fastmix._core.typing import Floats
+from fastmix._kernels.matrix import Matrix
+
+class Samples:
+    n_samples: int
+    n_features: int
+    total_weight: float
+    def __init__(
+        self,
+        X: Matrix,
+        centre: Floats | None = None,
+        multiplier: Floats | None = None,
+        weights: Floats | None = None,
+    ) -> None: ...

@@ -1,0 +1,3 @@
+from fastmix._core.typing import Floats
+
+def log_tail(statistic: Floats, df: Floats, df1: float, out: Floats) -> None: ...

@@ -1,0 +1,6 @@
+from fastmix._core.typing import Floats
+
+N_LANES: int
+
+def exp(values: Floats) -> None: ...
+def log(values: Floats) -> None: ...

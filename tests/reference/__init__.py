@@ -1,0 +1,1 @@
+"""The formulas, transcribed literally. Nothing here imports fastmix."""
