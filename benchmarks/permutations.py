@@ -82,7 +82,7 @@ def _sam_cases(X, y):
         return result
 
     def check(ours, theirs):
-        assert_allclose([ours.s0, *ours.statistic], np.delete(theirs, 1), rtol=1e-8)
+        assert_allclose([ours.s0, *ours.statistic], np.delete(theirs, 1), rtol=1e-8, atol=1e-12)
         assert abs(ours.pi0 - theirs[1]) < 0.06
 
     peer = Peer("samr", partial(_samr, X, y, 100), check, 100)

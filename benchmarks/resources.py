@@ -60,7 +60,7 @@ def cases(quick):
         run = partial(permutation_test, X, y, n_permutations=count, rng=0)
         yield Case(f"Memory, permutations, {size(X)} float32 x {count:,}", run, most_megabytes=300)
     run = partial(sam, X, y, n_permutations=100, rng=0)
-    yield Case(f"Memory, SAM, {size(X)} float32 x 100", run, most_megabytes=400)
+    yield Case(f"Memory, SAM, {size(X)} float32 x 100", run, most_megabytes=300)
     tall = X.reshape(-1, 10)[:5_000_000]
     run = partial(GaussianMixture(8, random_state=0, init_params="k-means++", **STEPS).fit, tall)
     yield Case(f"Memory, normal mixture, {size(tall)} float32, g = 8", run, most_megabytes=100)

@@ -21,6 +21,16 @@ _PENDING_RUNS = 2**16
 _HISTOGRAM_CELLS = 2**23  # over all workers
 
 
+def rank_table(ascending: Floats) -> RankTable:
+    quartiles = ascending[[len(ascending) // 4, len(ascending) * 3 // 4]]
+    return RankTable(ascending, float(np.abs(quartiles).mean().clip(1e-100, 1e100)))
+
+
+def reaching(histogram: Array) -> Array:
+    """From counts by rank, how many values reach each of the ascending thresholds."""
+    return histogram[:0:-1].cumsum()[::-1]
+
+
 class Scale(NamedTuple):
     """The distinct thresholds of the usable features, against which every null score is ranked."""
 
@@ -31,13 +41,11 @@ class Scale(NamedTuple):
     def of(cls, thresholds: Floats, usable: Mask) -> "Scale":
         positions = np.zeros(len(thresholds), np.intp)
         distinct, positions[usable] = np.unique(thresholds[usable], return_inverse=True)
-        quartiles = distinct[[len(distinct) // 4, len(distinct) * 3 // 4]]
-        typical = float(np.abs(quartiles).mean().clip(1e-100, 1e100))
-        return cls(RankTable(distinct, typical), positions)
+        return cls(rank_table(distinct), positions)
 
     def reaching(self, histogram: Array) -> Array:
         """How many of the ranked values reach each feature's threshold."""
-        return histogram[:0:-1].cumsum()[::-1][self.positions]
+        return reaching(histogram)[self.positions]
 
 
 class Counts(NamedTuple):

@@ -7,15 +7,17 @@ from functools import partial
 import numpy as np
 
 from fastmix._core.progress import Progress
-from fastmix._core.threads import cut, for_each, map_tasks, thread_count
+from fastmix._core.threads import cut, for_each, thread_count
 from fastmix._core.typing import Array, Floats, Mask
 from fastmix._kernels import tally
+from fastmix._kernels.rank_table import RankTable
 from fastmix._kernels.subset_sums import Relabellings
-from fastmix.differential._counting import Scale
+from fastmix.differential._counting import rank_table, reaching
 from fastmix.differential._null import Null
 from fastmix.differential._relabellings import Plan
 
-_HELD_VALUES = 2**21
+_HELD_VALUES = 2**23
+_BAND = 512
 LARGEST = 1e6  # stands for an infinite statistic in means and differences
 
 
@@ -39,7 +41,7 @@ class SortedNulls:
         blocks = cut(n_features, min(4096, 2**18 // n_samples), self._n_workers, multiple=16)
         columns = [self.usable[block].nonzero()[0] for block in blocks]
         starts = np.cumsum([0, *map(len, columns)])
-        longest = min(max(_HELD_VALUES // n_features, 16), 4096, self.plan.size)
+        longest = min(max(_HELD_VALUES // n_features, 12), 256, self.plan.size)
         held = np.empty((longest, starts[-1]))
 
         def fill(batch: Relabellings) -> Floats:
@@ -49,7 +51,7 @@ class SortedNulls:
                 statistics = self.null.statistics(self.values[:, blocks[task]], batch)
                 statistics.write(columns[task], rows[:, starts[task] : starts[task + 1]])
 
-            parts = cut(batch.size, _HELD_VALUES // n_features, self._n_workers, multiple=1)
+            parts = cut(batch.size, 2**20 // n_features, self._n_workers, multiple=1)
             for_each(write, len(blocks), self._n_workers)
             for_each(lambda task, _worker: _sort(rows[parts[task]]), len(parts), self._n_workers)
             self.bar.advance(batch.size)
@@ -57,25 +59,30 @@ class SortedNulls:
 
         return (rows for rows in map(fill, self.null.batches(self.plan, longest)) if rows.size)
 
-    def expected_and_reaching(self, thresholds: Floats) -> tuple[Floats, Array]:
+    def expected_and_reaching(self, thresholds: list[Floats]) -> tuple[Floats, list[Array]]:
         """The mean of each order statistic, and how many null values reach each threshold."""
-        scale = Scale.of(thresholds, np.ones(len(thresholds), bool))
-        histogram = np.zeros(scale.table.size + 1, np.int64)
+        total, histogram = self._accumulate(rank_table(np.sort(np.concatenate(thresholds))))
+        ascending, counts = np.sort(np.concatenate(thresholds)), reaching(histogram)
+        return total / self.plan.size, [counts[ascending.searchsorted(t)] for t in thresholds]
+
+    def _accumulate(self, ranks: RankTable) -> tuple[Floats, Array]:
         total = np.zeros(np.count_nonzero(self.usable))
+        histogram = np.zeros(ranks.size + 1, np.int64)
+        narrow = np.zeros((min(self._n_workers, 4), len(histogram)), np.uint32)
+        bands = cut(len(total), _BAND)
+
+        def add(rows: Floats, task: int, worker: int) -> None:
+            # The same band of each sorted row falls on the same few thresholds.
+            band = rows[:, bands[task]].copy()
+            tally.add_ranks(ranks, band.ravel(), narrow[worker])
+            total[bands[task]] += band.clip(-LARGEST, LARGEST, out=band).sum(axis=0)
+
         for rows in self._batches():
-            flat, narrow = rows.ravel(), np.zeros((self._n_workers, len(histogram)), np.uint32)
-            parts = cut(len(flat), len(flat), self._n_workers)
-            map_tasks(
-                partial(_add_ranks, scale, flat),
-                [*zip(parts, narrow, strict=False)],
-                self._n_workers,
-            )
+            for_each(partial(add, rows), len(bands), len(narrow))
             for counts in narrow:
                 histogram += counts
-            if max(rows[:, -1].max(), -rows[:, 0].min()) > LARGEST:
-                rows.clip(-LARGEST, LARGEST, out=rows)
-            total += rows.sum(axis=0)
-        return total / self.plan.size, scale.reaching(histogram)
+            narrow.fill(0)
+        return total, histogram
 
     def median_outside(self, lower: Floats, upper: Floats) -> Floats:
         """For each pair of cut-offs, the median count of null values below or reaching them."""
@@ -86,10 +93,6 @@ class SortedNulls:
             for row in rows
         ]
         return np.median(counts, axis=0)
-
-
-def _add_ranks(scale: Scale, values: Floats, task: tuple[slice, Array]) -> None:
-    tally.add_ranks(scale.table, values[task[0]], task[1])
 
 
 def _sort(rows: Floats) -> None:

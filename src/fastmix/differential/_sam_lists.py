@@ -58,9 +58,8 @@ def _count_nulls(
     finite, is_up = ascending.clip(-1e300, 1e300), ascending > 0
     floors = np.where(is_up, margin, 2 * finite + margin)
     ceilings = np.where(is_up, 2 * finite - margin, -margin)
-    thresholds = np.concatenate([floors, ceilings, np.where(is_up, -margin, margin)])
-    expected, reaching = nulls.expected_and_reaching(thresholds)
-    above, beyond, mirrored = reaching.reshape(3, -1)
+    thresholds = [floors, ceilings, np.where(is_up, -margin, margin)]
+    expected, (above, beyond, mirrored) = nulls.expected_and_reaching(thresholds)
     total = len(ascending) * nulls.plan.size
     mirrored = np.where(is_up, total - mirrored, mirrored) * (nulls.null.design.df1 == 1)
     return expected, NullCounts(above, total - beyond, mirrored, floors, ceilings)

@@ -11,7 +11,7 @@ from fastmix._core.threads import map_tasks, thread_count
 from fastmix._core.typing import Data, Floats, Seed
 from fastmix.fdr._local import TwoGroupsResult
 from fastmix.fdr._pvalues import Ordered, as_scores
-from fastmix.fdr._two_groups import OUTSIDE, STRAY_CHANCE, Fit, Model, TwoGroups
+from fastmix.fdr._two_groups import OUTSIDE, STRAY_CHANCE, Fit, Model, TwoGroups, scattered
 
 # A component falls toward p = 1 and vanishes there, so it cannot stand in for the uniform.
 _SHAPES = (0.02, 1.0, 2.0, 1e6)
@@ -35,6 +35,19 @@ class BetaMixtureResult(TwoGroupsResult):
 
     n_components: int
     shapes: Floats
+    _pvalue: Floats
+    _stray: float
+
+    @property
+    def pvalue(self) -> Floats:
+        return self._pvalue
+
+    def _tails(self) -> tuple[Floats, Floats]:
+        from scipy.special import betainc
+
+        p = self._pvalue
+        areas = np.maximum([p, *(betainc(a, b, p) for a, b in self.shapes)], 1e-320)
+        return np.log(areas), (np.log(p / _CERTAIN) / math.log(self._stray / _CERTAIN)).clip(0, 1)
 
 
 def _model(n_components: int) -> Model:
@@ -83,8 +96,6 @@ def beta_mixture(
         "bootstrap" tests each addition at the 5% level, with `n_bootstrap` replicates from `rng`.
     n_threads : int or None
     """
-    from scipy.special import betainc
-
     by_bic = check_choice("criterion", criterion, ("bic", "bootstrap")) == "bic"
     n_bootstrap, generator = check_integer("n_bootstrap", n_bootstrap, least=19), as_generator(rng)
     values, names = as_scores(p, "p")
@@ -100,35 +111,30 @@ def beta_mixture(
         def gain(stream: "np.random.Generator") -> float:
             again = _two_groups(_simulate(smaller, size, stray, stream), stray, 1)
             return float(
-                again.fit(larger.model).run.trace[-1] - again.fit(smaller.model).run.trace[-1]
+                again.search(larger.model).run.trace[-1] - again.search(smaller.model).run.trace[-1]
             )
 
         gains = map_tasks(gain, task_streams(generator, n_bootstrap), thread_count(n_threads))
         as_large = np.sum(np.array(gains) >= larger.run.trace[-1] - smaller.run.trace[-1])
         return bool((1 + as_large) / (1 + n_bootstrap) <= _LEVEL)
 
-    fit = groups.fit(
+    fit = groups.search(
         _model(1 if n_components is None else check_integer("n_components", n_components))
     )
     for count in range(2, _MOST_COMPONENTS + 1 if n_components is None else 0):
-        larger = groups.fit(_model(count))
+        larger = groups.search(_model(count))
         if not is_supported(fit, larger):
             break
         fit = larger
 
-    lfdr = np.zeros(len(order))
-    lfdr[low:] = np.maximum.accumulate(groups.null_posterior(fit))
-    shapes = fit.components[1:]
-    with np.errstate(divide="ignore"):
-        tails = [ascending, *(betainc(a, b, ascending) for a, b in shapes)]
-        log_tails = np.log(np.maximum(tails, 1e-320))
-        beyond = (np.log(ascending / _CERTAIN) / math.log(stray / _CERTAIN)).clip(0, 1)
+    fit, posterior = groups.finish(fit)
+    lfdr = np.concatenate([np.zeros(low), np.maximum.accumulate(posterior)])
     return BetaMixtureResult(
-        **fit.fields(
-            fit.shares(size, 0, len(order)), log_tails, beyond, order, len(values), lfdr, 0
-        ),
-        pvalue=values.copy(),
+        **fit.fields(size, 0, len(order)),
+        lfdr=scattered(lfdr, order, len(values)),
         feature_names=names,
         n_components=len(fit.components),
-        shapes=shapes,
+        shapes=fit.components[1:],
+        _pvalue=values.copy(),
+        _stray=stray,
     )

@@ -1,12 +1,13 @@
 """What follows from local false discovery rates, whichever model gave them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastmix._core.options import check_number
-from fastmix._core.results import Result, frame
+from fastmix._core.results import Result, frame, read_only
 from fastmix._core.typing import Array, Floats, Mask
 from fastmix.fdr._pvalues import Ordered, shows_any_signal
 
@@ -58,23 +59,38 @@ class TwoGroupsResult(Result):
         The estimated share of true nulls.
     lfdr : (n_tests,) array
         The posterior probability of the null, ``pi0 f0 / f``. It never rises with the evidence.
-    pvalue : (n_tests,) array
-        The tail area under the null in use.
-    tail_fdr : (n_tests,) array
-        ``pi0 (1 - F0) / (1 - F)`` under the fitted F, at each gene's own score.
     weights : array
         The share of all genes in each non-null component; empty if BIC prefers the null alone.
     """
 
     pi0: float
     lfdr: Floats
-    pvalue: Floats
-    tail_fdr: Floats
     weights: Floats
     log_likelihood: float
     bic: float
     converged: bool
     feature_names: Array | None
+    _flat_share: float
+    _certain_share: float
+
+    @property
+    def pvalue(self) -> Floats:
+        """The tail area under the null in use."""
+        raise NotImplementedError
+
+    def _tails(self) -> tuple[Floats, Floats]:
+        """At each score, the log tail area of each component, and the flat one's tail area."""
+        raise NotImplementedError
+
+    @cached_property
+    def tail_fdr(self) -> Floats:
+        """``pi0 (1 - F0) / (1 - F)`` under the fitted F, at each gene's own score."""
+        with np.errstate(over="ignore", divide="ignore"):
+            log_tails, flat_tail = self._tails()
+            strays = np.log(self._flat_share * flat_tail + self._certain_share)
+            others = np.vstack([np.log(self.weights[:, None]) + log_tails[1:], strays])
+            odds = np.exp(others - log_tails[0] - np.log(max(self.pi0, 1e-300))).sum(axis=0)
+        return read_only(1 / (1 + odds))
 
     def threshold(self, *, fdr: float) -> float:
         """The largest local FDR c0 whose list has an estimated FDR of at most `fdr`.

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fastmix._core.options import check_choice, check_integer
+from fastmix._core.results import read_only
 from fastmix._core.typing import Data, Floats
 from fastmix.fdr._local import TwoGroupsResult
 from fastmix.fdr._pvalues import Ordered, as_scores
@@ -36,6 +38,26 @@ class LocalFdrResult(TwoGroupsResult):
     null_variance: float
     means: Floats
     variances: Floats
+    _is_signed: bool
+    _flat_ends: tuple[float, float, float]  # its centre, and its least and greatest distance
+
+    @cached_property
+    def pvalue(self) -> Floats:
+        from scipy.special import ndtr
+
+        score = (self.z - self.null_mean) / math.sqrt(self.null_variance)
+        return read_only(2 * ndtr(-np.abs(score)) if self._is_signed else ndtr(-score))
+
+    def _tails(self) -> tuple[Floats, Floats]:
+        from scipy.special import log_ndtr
+
+        means = np.append(self.null_mean, self.means)[:, None]
+        deviations = np.sqrt(np.append(self.null_variance, self.variances))[:, None]
+        side = np.where(self._is_signed & (self.z < self.null_mean), -1.0, 1.0)
+        centre, near, far = self._flat_ends
+        z = self.z.clip(centre - 100 * far, centre + 100 * far)
+        flat_tail = ((far - side * (z - centre)) / (far - near)).clip(0, 1) / (1 + self._is_signed)
+        return log_ndtr(side * (means - z) / deviations), flat_tail
 
 
 def _models(fits_null: bool, is_signed: bool, n_components: int, shared: bool) -> list[Model]:
@@ -94,7 +116,7 @@ def local_fdr(
         Whether those share a variance.
     n_threads : int or None
     """
-    from scipy.special import log_ndtr, ndtr, ndtri
+    from scipy.special import ndtri
 
     if (p is None) == (z is None):
         raise ValueError("Give exactly one of p= (p-values) and z= (signed scores).")
@@ -128,24 +150,20 @@ def local_fdr(
     flat = np.where(np.abs(inner) > stray, -math.log(n_sides * (CERTAIN - stray)), OUTSIDE)
     groups = TwoGroups(np.array([inner, inner**2, flat]), inner, False, shared, n_threads)
     fit = min(
-        map(groups.fit, _models(fits_null, is_signed, n_components, shared)), key=lambda f: f.bic
+        map(groups.search, _models(fits_null, is_signed, n_components, shared)), key=lambda f: f.bic
     )
+    fit, posterior = groups.finish(fit)
 
     # Scores set aside are certainly non-null, except for p-values near 1, which are null.
     lfdr = np.zeros(len(x))
-    lfdr[low:high] = _monotone(groups.null_posterior(fit), inner, is_signed) if len(inner) else 0
+    lfdr[low:high] = _monotone(posterior, inner, is_signed) if len(inner) else 0
     lfdr[:low] = not is_signed
-    shares = fit.shares(len(inner), n_null=low * (not is_signed), size=len(x))
     means, variances = fit.components.T
-    deviations = np.sqrt(variances)
-    side = np.where(is_signed & (x < means[0]), -1.0, 1.0)
-    log_tails = log_ndtr(side * (means[:, None] - x.clip(-1e3, 1e3)) / deviations[:, None])
-    beyond = ((CERTAIN - side * x) / (CERTAIN - stray)).clip(0, 1) / n_sides
     return LocalFdrResult(
-        **fit.fields(
-            shares, log_tails, beyond, order, len(values), lfdr, len(inner) * math.log(scale)
-        ),
-        pvalue=scattered(n_sides * ndtr(side * (means[0] - x) / deviations[0]), order, len(values)),
+        **fit.fields(len(inner), low * (not is_signed), len(x), math.log(scale)),
+        lfdr=scattered(lfdr, order, len(values)),
+        _is_signed=is_signed,
+        _flat_ends=(centre, scale * stray, scale * CERTAIN),
         feature_names=names,
         z=scattered(ascending, order, len(values)),
         null_mean=float(centre + scale * means[0]),

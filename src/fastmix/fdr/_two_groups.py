@@ -22,8 +22,8 @@ STRAY_CHANCE = 0.01
 CERTAIN = 10.0  # the z at which it ends
 OUTSIDE = -1e4  # the flat component's log density beyond its ends
 
-_STOPPING = Stopping(max_iter=20_000, least_step=None, accelerate=True, least_remaining=1e-5)
-_COARSE_BINS = 512
+_STOPPING = Stopping(max_iter=20_000, least_step=None, accelerate=True)
+_TIGHT = _STOPPING._replace(least_remaining=1e-5)
 
 
 def scattered(values: Floats, order: Indices, size: int) -> Floats:
@@ -54,34 +54,18 @@ class Fit(NamedTuple):
     def components(self) -> Floats:
         return self.run.parameters[len(self.model.bounds) + 1 :].reshape(-1, 2)
 
-    def shares(self, n_fitted: int, n_null: int, size: int) -> Floats:
-        """`weights` as shares of all scores, and last the share that is certainly non-null."""
+    def fields(self, n_fitted: int, n_null: int, size: int, log_scale: float = 0) -> dict[str, Any]:
+        """The shared fields of a result. Of the scores that were set aside, `n_null` are null."""
         counts = np.append(self.weights * n_fitted, size - n_fitted - n_null)
         counts[0] += n_null + (size == 0)
-        return counts / counts.sum()
-
-    def fields(
-        self,
-        shares: Floats,
-        log_tails: Floats,
-        flat_tail: Floats,
-        order: Indices,
-        size: int,
-        lfdr: Floats,
-        log_jacobian: float,
-    ) -> dict[str, Any]:
-        """The shared fields of a result, from each component's tail area at the sorted scores."""
-        with np.errstate(over="ignore", divide="ignore"):
-            strays = np.log(shares[-2] * flat_tail + shares[-1])
-            others = np.vstack([np.log(shares[1:-2, None]) + log_tails[1:], strays])
-            odds = np.exp(others - log_tails[0] - np.log(max(shares[0], 1e-300))).sum(axis=0)
+        shares = counts / counts.sum()
         return {
             "pi0": float(shares[0]),
             "weights": shares[1:-2],
-            "lfdr": scattered(lfdr, order, size),
-            "tail_fdr": scattered(1 / (1 + odds), order, size),
-            "log_likelihood": float(self.run.trace[-1] - log_jacobian),
-            "bic": float(self.bic + 2 * log_jacobian),
+            "_flat_share": float(shares[-2]),
+            "_certain_share": float(shares[-1]),
+            "log_likelihood": float(self.run.trace[-1] - n_fitted * log_scale),
+            "bic": float(self.bic + 2 * n_fitted * log_scale),
             "converged": self.run.converged,
         }
 
@@ -101,9 +85,10 @@ class TwoGroups:
         self._n_workers = thread_count(n_threads, 150.0 * self._size)
         self._samples = self._coarse = Samples(Matrix(columns.T))
         self._flat_share = np.count_nonzero(columns[2] > OUTSIDE) / max(self._size, 1)
-        if self._size > 2 * _COARSE_BINS:
-            # Starts are compared on the means of narrow bins, and only the best sees every score.
-            edges = np.linspace(position[0], position[-1], _COARSE_BINS, endpoint=False)
+        n_bins = max(256, 4 * math.isqrt(self._size))
+        if self._size > 2 * n_bins:
+            # Starts and models are compared on the means of narrow bins.
+            edges = np.linspace(position[0], position[-1], n_bins, endpoint=False)
             flat_edges = np.flatnonzero(np.diff(columns[2] > OUTSIDE)) + 1
             firsts = np.union1d(position.searchsorted(edges), flat_edges)
             counts = np.diff(firsts, append=self._size).astype(np.float64)
@@ -113,23 +98,30 @@ class TwoGroups:
     def _family(self, samples: Samples, model: Model) -> TwoGroupsFamily:
         return TwoGroupsFamily(samples, model.bounds, *self._options, self._n_workers, spread)
 
-    def fit(self, model: Model) -> Fit:
-        n_others = len(model.bounds) - 1
-        weights = np.array([0.8, *[0.2 / max(n_others, 1)] * n_others, self._flat_share / 2])
-        if self._size == 0:
-            run = Run(np.append(weights, model.starts[0]), np.zeros(1), True, False)
-            return Fit(model, run, model.n_free)
-        family = self._family(self._coarse, model)
-        starts = (np.append(weights / weights.sum(), start) for start in model.starts)
-        run = max((run_from(family, start, _STOPPING) for start in starts), key=lambda r: r.merit)
-        if self._coarse is not self._samples:
-            run = run_from(self._family(self._samples, model), run.parameters, _STOPPING)
+    def _scored(self, model: Model, run: Run) -> Fit:
         return Fit(model, run, -2 * run.trace[-1] + model.n_free * math.log(max(self._size, 3)))
 
-    def null_posterior(self, fit: Fit) -> Floats:
-        if not fit.run.converged:
-            warn("The fit of the two-group model did not converge.", ConvergenceWarning)
+    def search(self, model: Model) -> Fit:
+        """The best of the model's starts, on the bins."""
+        n_others = len(model.bounds) - 1
+        weights = np.array([0.8, *[0.2 / max(n_others, 1)] * n_others, self._flat_share / 2])
+        starts = [np.append(weights / weights.sum(), start) for start in model.starts]
+        if self._size == 0:
+            return self._scored(model, Run(starts[0], np.zeros(1), True, False))
+        family = self._family(self._coarse, model)
+        runs = (run_from(family, start, _STOPPING) for start in starts)
+        return self._scored(model, max(runs, key=lambda run: run.merit))
+
+    def finish(self, fit: Fit) -> tuple[Fit, Floats]:
+        """Converge on the scores themselves. Also gives each one's posterior of the null."""
         posterior = np.empty((self._size, len(fit.weights)))
         if self._size:
-            self._family(self._samples, fit.model).posterior_of(fit.run.parameters, posterior)
-        return posterior[:, 0]
+            run = run_from(self._family(self._coarse, fit.model), fit.run.parameters, _TIGHT)
+            family = self._family(self._samples, fit.model)
+            if self._coarse is not self._samples:
+                run = run_from(family, run.parameters, _STOPPING)
+            fit = self._scored(fit.model, run)
+            family.posterior_of(fit.run.parameters, posterior)
+        if not fit.run.converged:
+            warn("The fit of the two-group model did not converge.", ConvergenceWarning)
+        return fit, posterior[:, 0]
