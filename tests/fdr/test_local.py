@@ -118,7 +118,9 @@ def test_error_rates_estimate_the_true_ones():
     "p", [[], [np.nan], [0.5], [0, 0], [1, 1], [0, 1], [0.3] * 2000, [1e-9] * 2000]
 )
 def test_degenerate_lists(method, p):
-    result = method(p)
+    with pytest.warns(UserWarning, match="too few"):
+        result = method(p)
+    assert not result.called(lfdr=0.5)[np.array(p) > 0.01].any()
     assert 0 <= result.pi0 <= 1
     assert_array_equal((result.lfdr >= 0) & (result.lfdr <= 1), ~np.isnan(p))
     assert_array_equal(result.called(fdr=0.05), np.array(p) < 0.01)

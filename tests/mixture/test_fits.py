@@ -9,13 +9,21 @@ from sklearn import mixture
 from sklearn.base import clone
 
 from fastmix import CollapseWarning, ConvergenceWarning
-from fastmix.mixture import FactorMixture, GaussianMixture
+from fastmix.mixture import FactorMixture, GaussianMixture, StudentMixture
 from fastmix.mixture._covariance import COVARIANCE_TYPES
 from tests.reference import mixtures as reference
 from tests.support import disguises, same_partition, standardised
 
 MODELS = [GaussianMixture(3, covariance_type=kind, random_state=0) for kind in COVARIANCE_TYPES]
 MODELS += [FactorMixture(3, 1, uniqueness=kind, random_state=0) for kind in ("shared", "separate")]
+MODELS += [
+    StudentMixture(3, random_state=0),
+    StudentMixture(3, "shared", covariance_type="tied", random_state=0),
+    StudentMixture(3, 5, covariance_type="diag", random_state=0),
+    FactorMixture(3, 1, df="separate", random_state=0),
+    FactorMixture(3, 3, loadings="common", random_state=0),
+    FactorMixture(3, 3, loadings="common", df="shared", random_state=0),
+]
 every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 unconverged = pytest.mark.filterwarnings("ignore:EM did not converge")
 
@@ -128,6 +136,8 @@ def test_samples_have_the_fitted_moments(model):
         covariances = reference.factor_covariances(fit.loadings_, fit.uniquenesses_)
     else:
         covariances = reference.dense(fit.covariances_, fit.covariance_type, 3, 6)
+    if getattr(fit, "df_", None) is not None:
+        covariances = covariances * (fit.df_ / (fit.df_ - 2))[:, None, None]
     for found, wanted in zip(
         reference.m_step(X, np.eye(3)[labels], "full"),
         (fit.weights_, fit.means_, covariances),
@@ -137,7 +147,9 @@ def test_samples_have_the_fitted_moments(model):
 
 
 @pytest.mark.parametrize(
-    ("model", "count"), list(zip(MODELS, [83, 41, 38, 26, 23, 21, 44, 56], strict=True)), ids=repr
+    ("model", "count"),
+    list(zip(MODELS, [83, 41, 38, 26, 23, 21, 44, 56, 86, 42, 38, 47, 47, 48], strict=True)),
+    ids=repr,
 )
 def test_parameter_counts(model, count):
     X = clusters()[0]
@@ -235,7 +247,7 @@ def test_colon_factor_analyzers(public, uniqueness, least, seed):
 @pytest.mark.parametrize(
     ("model", "shape", "megabytes"),
     [
-        (FactorMixture(2, 2), (10, 20_000), 12),
+        (FactorMixture(2, 2), (10, 20_000), 16),
         (FactorMixture(8, 2, max_iter=3), (200_000, 10), 4),
         (GaussianMixture(8, max_iter=3), (200_000, 10), 4),
     ],

@@ -32,9 +32,12 @@ class Run:
 
     @property
     def merit(self) -> tuple[bool, bool, float]:
-        """A collapsed run loses to any other, however high its likelihood."""
+        """A collapsed run loses to any other, however high its likelihood.
+
+        Runs that differ by rounding alone tie, so that the order of components does not hang on it.
+        """
         is_finite = math.isfinite(self.trace[-1])
-        return is_finite, not self.collapsed, self.trace[-1] if is_finite else 0.0
+        return is_finite, not self.collapsed, round(float(self.trace[-1]), 6) if is_finite else 0.0
 
 
 def climb(ascent: Ascent, n_steps: int, bar: Progress | None = None) -> list[Floats]:
@@ -65,6 +68,16 @@ def run_from(family: Family, start: Floats, stopping: Stopping, bar: Progress | 
     log_likelihood = family.update(start, None)
     trace = np.concatenate([*pieces, [log_likelihood]])
     return Run(start, trace, ascent.converged, family.is_collapsed(start))
+
+
+def resume(family: Family, run: Run, stopping: Stopping, bar: Progress | None = None) -> Run:
+    """Go on to `stopping.max_iter` steps in all."""
+    n_left = stopping.max_iter - (len(run.trace) - 1)
+    if run.converged or n_left <= 0:
+        return run
+    later = run_from(family, run.parameters, stopping._replace(max_iter=n_left), bar)
+    later.trace = np.concatenate([run.trace[:-1], later.trace])
+    return later
 
 
 def best_run(starts: Sequence[Callable[[], Run]], n_workers: int) -> Run:

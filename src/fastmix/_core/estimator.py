@@ -2,7 +2,7 @@
 
 import inspect
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from fastmix._core.exceptions import NotFittedError, interoperable
 from fastmix._core.per_sample import as_labels, as_weights
 from fastmix._core.table import Table, as_table, in_fitted_order
 from fastmix._core.typing import Array, Data
+
+Model = TypeVar("Model")
 
 
 class Estimator:
@@ -23,6 +25,10 @@ class Estimator:
     @cache
     def _defaults(cls) -> dict[str, Any]:
         return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """For `__init__`, given its `locals()`."""
+        self.__dict__.update((name, arguments[name]) for name in self._defaults())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, by name."""
@@ -77,7 +83,26 @@ class Estimator:
     def _new_samples(self, X: Data) -> Table:
         self._require_fit()
         names = self.__dict__.get("feature_names_in_")
-        return in_fitted_order(as_table(X), names, self.n_features_in_, type(self).__name__)
+        return in_fitted_order(X, names, self.n_features_in_, type(self).__name__)
+
+
+def clone(estimator: Model, **changes: Any) -> Model:
+    """An unfitted copy of one of our estimators, or of any that follows the protocol."""
+    if not hasattr(estimator, "get_params") or isinstance(estimator, type):
+        raise TypeError(f"Expected an estimator, with get_params and fit; got {estimator!r:.80}.")
+    if isinstance(estimator, Estimator):
+        return type(estimator)(**estimator.get_params()).set_params(**changes)
+    from sklearn.base import clone as clone_theirs
+
+    return clone_theirs(estimator).set_params(**changes)
+
+
+def reseeded(estimator: Model, rng: "np.random.Generator", **changes: Any) -> Model:
+    """A clone for one task, whose seeds, nested ones too, all come from `rng`."""
+    copy: Any = clone(estimator, **changes)
+    names = [name for name in copy.get_params() if name.rpartition("__")[2] == "random_state"]
+    is_ours = isinstance(copy, Estimator)
+    return copy.set_params(**{name: rng if is_ours else int(rng.integers(2**31)) for name in names})
 
 
 class Classifier(Estimator):

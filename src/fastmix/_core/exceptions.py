@@ -1,7 +1,10 @@
 """fastmix's own errors and warnings."""
 
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -22,7 +25,11 @@ class DataConversionWarning(UserWarning):
     """An argument had to be reshaped."""
 
 
-class TooLargeError(MemoryError, ValueError):
+class ImpossibleModelError(ValueError):
+    """The data cannot support a model of this size."""
+
+
+class TooLargeError(MemoryError, ImpossibleModelError):
     """A request cannot fit in memory."""
 
 
@@ -37,8 +44,27 @@ def interoperable(ours: type) -> Any:
     return ours if theirs is None else _joined(ours, theirs)
 
 
+class _Thread(threading.local):
+    is_quiet = False
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For inner fits, whose flags the caller reads itself. It affects this thread only."""
+    before, _thread.is_quiet = _thread.is_quiet, True
+    try:
+        yield
+    finally:
+        _thread.is_quiet = before
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn, naming the first caller outside fastmix."""
+    if _thread.is_quiet:
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastmix."):
         frame, level = frame.f_back, level + 1

@@ -114,9 +114,11 @@ def _label_array(values: Any, name: str) -> Array:
     if array.dtype.kind not in "biuUSOT" and not (
         array.dtype.kind == "f" and np.isfinite(array).all() and (array == array.round()).all()
     ):
+        found = "continuous values" if array.dtype.kind == "f" else f"type {array.dtype}"
         raise ValueError(
-            f"Unknown label type: {name} has continuous values, but must hold class labels "
-            "(strings, integers, booleans or categories)."
+            f"Unknown label type: {name} has {found}, but must hold class labels "
+            "(strings, integers, booleans or categories). Tests take measurements with "
+            "outcome='numeric'."
         )
     return array
 

@@ -6,6 +6,7 @@ from time import monotonic
 from typing import Any, Self
 
 from fastmix._core.options import check_flag
+from fastmix._core.threads import is_nested
 
 _PATIENCE = 2.0  # seconds
 
@@ -15,6 +16,8 @@ class Progress:
 
     def __init__(self, show: bool | None, total: float, description: str) -> None:
         self._show = show if show is None else check_flag("progress", show)
+        if is_nested():
+            self._show = False
         self._total, self._description = total, description
         self._due = monotonic() + (0 if show else _PATIENCE)
         self._done = 0.0

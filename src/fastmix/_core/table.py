@@ -21,9 +21,11 @@ def as_table(X: Data, name: str = "X") -> Table:
     """Copies only what the kernels cannot read in place."""
     names = index = None
     if type(X) is not np.ndarray:
+        if hasattr(X, "collect"):
+            raise TypeError(f"{name} is lazy. Pass {name}.collect().")
         if hasattr(X, "columns"):
             index = getattr(X, "index", None)
-            names = np.fromiter(X.columns, object) if index is None else X.columns.to_numpy(object)
+            names = _column_names(X)
             X = _frame_values(X, name)
         elif hasattr(X, "tocsr"):
             raise TypeError(f"{name} is sparse. Pass {name}.toarray().")
@@ -43,6 +45,11 @@ def as_table(X: Data, name: str = "X") -> Table:
     if X.dtype not in _READABLE or not X.flags.aligned:
         X = as_floats(X, name, copy=True)
     return Table(X, names, index)
+
+
+def _column_names(frame: Any) -> Array:
+    is_pandas = hasattr(frame, "iloc")
+    return frame.columns.to_numpy(object) if is_pandas else np.fromiter(frame.columns, object)
 
 
 def _as_array(values: Data, name: str) -> Array:
@@ -107,20 +114,24 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def in_fitted_order(table: Table, fitted_names: Array | None, n_features: int, owner: str) -> Table:
+def in_fitted_order(X: Data, fitted_names: Array | None, n_features: int, owner: str) -> Table:
     """The columns that a model was fitted on: by name if both sides have names."""
-    values, names = table.values, table.feature_names
-    if names is None or fitted_names is None:
-        if values.shape[1] != n_features:
-            hint = " X may need transposing." if len(values) == n_features else ""
-            raise ValueError(
-                f"X has {values.shape[1]} features, but {owner} is expecting {n_features} "
-                f"features as input.{hint}"
-            )
-        return table
-    given, wanted = names.tolist(), fitted_names.tolist()
-    if given == wanted:
-        return table
+    if fitted_names is not None and not hasattr(X, "collect") and hasattr(X, "columns"):
+        given, wanted = _column_names(X).tolist(), fitted_names.tolist()
+        if given != wanted:
+            positions = _positions_by_name(given, wanted, owner)
+            X = X.iloc[:, positions] if hasattr(X, "iloc") else X[:, positions]
+    table = as_table(X)
+    if table.values.shape[1] != n_features:
+        hint = " X may need transposing." if len(table.values) == n_features else ""
+        raise ValueError(
+            f"X has {table.values.shape[1]} features, but {owner} is expecting {n_features} "
+            f"features as input.{hint}"
+        )
+    return table
+
+
+def _positions_by_name(given: list[Any], wanted: list[Any], owner: str) -> list[int]:
     position = {name: column for column, name in enumerate(given)}
     if absent := [name for name in wanted if name not in position]:
         raise ValueError(f"X lacks the feature(s) {some_of(absent)}, which {owner} was fitted on.")
@@ -130,7 +141,7 @@ def in_fitted_order(table: Table, fitted_names: Array | None, n_features: int, o
             f"The feature name(s) {some_of(repeated)} occur more than once, so columns cannot be "
             "matched by name. Pass exactly the fitted columns, in the fitted order."
         )
-    return Table(values[:, [position[name] for name in wanted]], fitted_names, table.index)
+    return [position[name] for name in wanted]
 
 
 def non_finite_error(table: Table, allow_missing: bool = False) -> ValueError:

@@ -3,8 +3,9 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import count
 from typing import Any, TypeVar
 
@@ -51,6 +52,21 @@ def thread_count(n_threads: int | None, cost: float = math.inf) -> int:
     if cost < 2 * _WORTH_A_THREAD or _worker.failures is not None:
         return 1
     return int(min(n_threads or usable_cores(), cost / _WORTH_A_THREAD))
+
+
+@contextmanager
+def nested() -> Iterator[None]:
+    """Keep inner work on this thread, even where the outer job has only the one."""
+    before = _worker.failures
+    _worker.failures = [] if before is None else before
+    try:
+        yield
+    finally:
+        _worker.failures = before
+
+
+def is_nested() -> bool:
+    return _worker.failures is not None
 
 
 def checkpoint() -> None:

@@ -8,9 +8,8 @@ from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.string cimport memcpy
 
 from fastmix._kernels.family cimport Family
+from fastmix._kernels.pace cimport Pace, fresh_pace, is_settled, note_leap, remaining_gain, rounding
 from fastmix._kernels.simd cimport LANES, allocate, release, round_up, splat, total, vec
-
-cdef double ROUNDING = 1e-14  # of a log-likelihood, relative to its size
 
 
 cdef double step_length(
@@ -55,8 +54,10 @@ cdef class Ascent:
     cdef readonly double log_likelihood  # of the last point evaluated
     cdef bint accelerate
     cdef double least_step, least_remaining
-    cdef Py_ssize_t n_vectors, n_plain, n_quiet
-    cdef double gain, cycle_start, longest, slowest
+    cdef Py_ssize_t n_vectors, n_plain
+    cdef double gain
+    cdef bint repeats  # the next step starts again from the last point evaluated
+    cdef Pace pace
     cdef vec* storage
     # The last three points of a run of plain steps, oldest first, and a spare.
     cdef vec* points[4]
@@ -73,32 +74,32 @@ cdef class Ascent:
         for i in range(4):
             self.points[i] = self.storage + i * self.n_vectors
         memcpy(self.points[2], &start[0], family.n_parameters * sizeof(double))
-        self.log_likelihood = self.cycle_start = -INFINITY
-        self.gain, self.longest, self.slowest = INFINITY, 4, 1
+        self.log_likelihood, self.gain, self.pace = -INFINITY, INFINITY, fresh_pace()
 
     def __dealloc__(self):
         release(self.storage)
 
-    cdef void note_remaining(self, double remaining) noexcept nogil:
-        """Two small estimates in a row are needed: a fast mode can hide a slow one once."""
-        self.n_quiet = self.n_quiet + 1 if remaining < self.least_remaining else 0
-        self.converged |= self.n_quiet == 2
-
     cdef int plain_step(self) except -1 nogil:
-        cdef double reached, gain, rate
-        cdef vec* oldest = self.points[0]
-        self.family.load(<double*>self.points[2])
-        self.family.step(<double*>oldest, &reached)
-        self.points[0], self.points[1], self.points[2] = self.points[1], self.points[2], oldest
-        gain = reached - self.log_likelihood
+        cdef vec** points = self.points
+        cdef double reached, gain, rate, noise
+        self.family.load(<double*>points[2])
+        self.family.step(<double*>points[0], &reached)
+        gain = INFINITY if self.repeats else reached - self.log_likelihood
+        noise = rounding(reached, self.family.samples.total_weight)
+        self.repeats = gain < -100 * noise and self.family.retreat()
+        if self.repeats:
+            points[1], points[2], self.n_plain = points[2], points[1], 0
+            return 0
+        points[0], points[1], points[2] = points[1], points[2], points[0]
         self.converged = fabs(gain) < self.least_step or (
-            self.least_remaining > 0
-            and fabs(gain) <= ROUNDING * (fabs(reached) + self.family.samples.total_weight)
+            self.least_remaining > 0 and fabs(gain) <= noise
         )
         if not self.accelerate:
             # Aitken: gains that shrink by `rate` add up to gain / (1 - rate).
             rate = gain / self.gain if gain > 0 else 0
-            self.note_remaining(fabs(gain) / (1 - rate) if rate < 1 else INFINITY)
+            self.converged |= is_settled(
+                &self.pace, fabs(gain) / (1 - rate) if rate < 1 else INFINITY, self.least_remaining
+            )
         self.log_likelihood, self.gain = reached, gain
         self.n_plain += 1
         return 0
@@ -107,13 +108,9 @@ cdef class Ascent:
         """Try one step from an extrapolated point. Returns 0 if there is none to try."""
         cdef vec** points = self.points
         cdef double wanted = step_length(points[0], points[1], points[2], self.n_vectors)
-        cdef double length = min(wanted, self.longest), reached
-        # A leap stirs up the fast modes, so the slow rate is remembered for a while.
-        self.slowest = max(wanted, 0.9 * self.slowest)
-        self.note_remaining(
-            max(fabs(self.gain) * self.slowest, fabs(self.log_likelihood - self.cycle_start))
-        )
-        self.cycle_start, self.n_plain = self.log_likelihood, 0
+        cdef double length = min(wanted, self.pace.longest), reached
+        cdef double remaining = remaining_gain(&self.pace, wanted, self.gain, self.log_likelihood)
+        self.converged, self.n_plain = is_settled(&self.pace, remaining, self.least_remaining), 0
         while True:
             if self.converged or not length > 1.1:
                 return 0
@@ -122,13 +119,10 @@ cdef class Ascent:
                 break
             length = (length + 1) / 2 if length > 2 else 1
         self.family.step(<double*>points[0], &reached)
+        note_leap(&self.pace, length, reached >= self.log_likelihood)
         if reached >= self.log_likelihood:
-            points[0], points[2] = points[2], points[0]
+            points[0], points[1], points[2], points[3] = points[2], points[3], points[0], points[1]
             self.log_likelihood = reached
-            if length == self.longest:
-                self.longest *= 4
-        else:
-            self.longest = max(2, length / 4)
         return 1
 
     def advance(self, double[::1] trace):

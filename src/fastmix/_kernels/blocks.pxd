@@ -35,3 +35,4 @@ cdef double row_total(const vec* row, Py_ssize_t n_vectors) noexcept nogil
 cdef double log_product(const double* values, Py_ssize_t size, Py_ssize_t step) noexcept nogil
 cdef void eliminate(double* upper, Py_ssize_t size, Py_ssize_t j) noexcept nogil
 cdef void invert_upper(const double* upper, Py_ssize_t size, double* inverse) noexcept nogil
+cdef void invert_root(double* upper, Py_ssize_t size, double* root) noexcept nogil

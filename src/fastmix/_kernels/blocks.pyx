@@ -227,3 +227,11 @@ cdef void invert_upper(const double* upper, Py_ssize_t size, double* inverse) no
                 inverse + i * size + j, inverse + j * size + j,
                 -upper[i * size + j] * per_pivot, size - j,
             )
+
+
+cdef void invert_root(double* upper, Py_ssize_t size, double* root) noexcept nogil:
+    """The upper triangle of A becomes its Cholesky factor, and root root' = A^-1."""
+    cdef Py_ssize_t j
+    for j in range(size):
+        eliminate(upper, size, j)
+    invert_upper(upper, size, root)

@@ -1,6 +1,7 @@
 from fastmix._core.typing import Codes, Floats
 from fastmix._kernels.family import Family, Spread
 from fastmix._kernels.samples import Samples
+from fastmix._kernels.tails import Tails
 
 class FactorFamily(Family):
     expands: bool
@@ -13,9 +14,10 @@ class FactorFamily(Family):
         floors: Floats | None,
         n_workers: int,
         spread: Spread,
+        tails: Tails | None = None,
     ) -> None: ...
     @staticmethod
-    def layout(n_components: int, n_features: int) -> tuple[int, int]: ...
+    def layout(head: int, n_features: int) -> tuple[int, int]: ...
     def floored_precisions(self, parameters: Floats, out: Floats) -> None: ...
     def score(
         self,

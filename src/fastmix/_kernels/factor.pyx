@@ -3,90 +3,51 @@
 With r = x - mean, y = B' D^-1 r and M = I + B' D^-1 B, the squared Mahalanobis distance is
 r' D^-1 r - y' M^-1 y, and the expected factors are f = M^-1 y.
 
-The parameter vector is the weights, padded to `head`, and then rows of length `row_size`:
-g means, g * q rows of B', and g uniquenesses (one if shared).
+The parameter vector is the weights and 1 / df (g each), padded to `head`, and then rows of length
+`row_size`: g means, g * q rows of B', and g uniquenesses (one if shared).
 
 Tall data are cut by samples, and each cycle is one fused pass. Wide data are cut by features,
 and the few projections y are kept between phases.
 """
 
-cimport cython
 from libc.math cimport M_PI, log
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from fastmix._kernels.blocks cimport (
-    STRIP_SAMPLES, Shape, add_products, eliminate, invert_upper, log_product, row_total, whiten,
-    with_rows,
+    STRIP_SAMPLES, Shape, add_products, invert_root, log_product, whiten, with_rows,
 )
-from fastmix._kernels.family cimport Family, count_tasks, is_empty, share
+from fastmix._kernels.family cimport count_tasks, is_empty, share
 from fastmix._kernels.feature_tiles cimport (
-    FEATURE_STEP, TILE_FEATURES, TILE_SAMPLES, Analyzer, Reader, Tile, buffer_size, gather, project,
-    read_tile, standard_tile,
+    FEATURE_STEP, TILE_FEATURES, TILE_SAMPLES, buffer_size, gather, project, read_tile,
+    standard_tile,
 )
-from fastmix._kernels.matrix cimport Span, piece, span
+from fastmix._kernels.matrix cimport piece, span
 from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport (
     LANES, add_scaled, allocate, ceil_div, dot, release, round_up, splat, vec, vmax,
 )
-
-cdef enum:
-    PREPARE
-    TALL_PASS
-    WIDE_PROJECT
-    WIDE_MEANS
-    WIDE_LOADINGS
-
-cdef enum Cycle:
-    SCORING
-    MEANS
-    LOADINGS
+from fastmix._kernels.tails cimport Tails
 
 
-cdef struct Work:
-    # One worker's scratch.
-    Reader reader
-    double* projected  # tall: for one block of samples
-    double* moments  # wide: for one band of features
-    double* spare
-
-
-@cython.final
 cdef class FactorFamily(Family):
-    # Rescale B by the factors' fitted covariance (PX-EM; Liu, Rubin and Wu 1998). This is
-    # still an ascent, and removes the slowest direction of plain EM.
-    cdef public bint expands
-    cdef bint shared, wide
-    cdef Cycle cycle
-    cdef Py_ssize_t p, q, head, row_size, n_uniquenesses, n_bands, n_chunks
-    cdef Py_ssize_t stride, tile_size, projected_size, totals_size, partial_size
-    cdef const double* weights
-    cdef const double* means
-    cdef const double* loadings
-    cdef const double* uniquenesses
-    cdef double* updated
-    cdef double* factor_scores
-    cdef double* precisions  # 1 / D after the floors
-    cdef double* zeros
-    cdef double* band_partials  # each: floors hit, log |D^-1| (g), M - I (g, q, q), spare
-    cdef double* partials  # tall: totals, then moments; wide: distances, then projections
-    cdef double* projected  # wide: the sum of the partials
-    cdef double* totals  # log-likelihood, masses (g), sum(tau f f') (g, q, q)
-    cdef double* half_log_dets
-    cdef double* roots  # per component: upper triangular, with root root' = M^-1
-    cdef double* inverses  # M^-1
-    cdef double* solvers  # upper triangular, with solver solver' = (G' V G + M^-1)^-1
-
     def __init__(
         self, Samples samples, Py_ssize_t n_components, Py_ssize_t n_factors, bint shared,
-        const double[:, ::1] floors, Py_ssize_t n_workers, spread,
+        const double[:, ::1] floors, Py_ssize_t n_workers, spread, Tails tails=None,
     ):
-        Family.__init__(self, samples, n_components, floors, n_workers, spread)
+        self.set_up(samples, n_components, floors, n_workers, spread, tails)
+        self.lay_out(n_components, n_factors, shared, 0, 0, 0)
+
+    cdef int lay_out(
+        self, Py_ssize_t g, Py_ssize_t q, bint shared, Py_ssize_t extra_head,
+        Py_ssize_t extra_totals, Py_ssize_t extra_rows,
+    ) except -1:
+        """Allocate for g analyzers, and for what a subclass adds."""
+        cdef Samples samples = self.samples
         cdef Py_ssize_t n = samples.n_samples, p = samples.n_features
-        cdef Py_ssize_t g = n_components, q = n_factors
-        self.p, self.q, self.shared, self.wide = p, q, shared, p >= n
+        self.g, self.p, self.q, self.shared, self.wide = g, p, q, shared, p >= n
         self.n_uniquenesses = 1 if shared else g
-        self.head, self.row_size = FactorFamily.layout(g, p)
+        self.head, self.row_size = FactorFamily.layout(2 * self.n_components + extra_head, p)
         self.n_parameters = self.head + (g * (1 + q) + self.n_uniquenesses) * self.row_size
         self.cost = <double>n * (p + 16) * (g * (2 * q + 6) + 8)
 
@@ -94,7 +55,8 @@ cdef class FactorFamily(Family):
         self.stride = round_up(block, STRIP_SAMPLES) + 8
         self.tile_size = buffer_size(samples)
         self.projected_size = g * (1 + q) * self.stride
-        self.totals_size = round_up(1 + g + g * q * q, 8)
+        self.extra_start = 1 + 3 * self.n_components + g * q * q
+        self.totals_size = round_up(self.extra_start + extra_totals, 8)
         if self.wide:
             self.partial_size = self.projected_size
             self.n_chunks = count_tasks(
@@ -106,7 +68,7 @@ cdef class FactorFamily(Family):
         self.n_bands = count_tasks(8.0 * p * g * (q + 2) * q, ceil_div(p, TILE_FEATURES), 1)
         self.reserve(
             self.tile_size + self.projected_size + g * (1 + q) * TILE_FEATURES
-            + (q + 2) * max(self.stride, q + 8)
+            + (q + 2 + 2 * self.n_components + extra_rows) * max(self.stride, q + 8)
         )
         self.precisions = allocate(
             (self.n_uniquenesses + 1) * self.row_size + self.n_chunks * self.partial_size
@@ -120,34 +82,43 @@ cdef class FactorFamily(Family):
         self.half_log_dets = self.band_partials + self.n_bands * self.totals_size
         self.roots = self.half_log_dets + g
         self.inverses, self.solvers = self.roots + g * q * q, self.roots + 2 * g * q * q
+        return 0
 
     @staticmethod
-    def layout(Py_ssize_t n_components, Py_ssize_t n_features):
+    def layout(Py_ssize_t head, Py_ssize_t n_features):
         """`head` and `row_size`. Rows a multiple of 256 apart would share cache sets."""
         cdef Py_ssize_t row_size = round_up(n_features, FEATURE_STEP)
-        return round_up(n_components, 8), row_size + FEATURE_STEP * (row_size % 256 == 0)
+        return round_up(head, 8), row_size + FEATURE_STEP * (row_size % 256 == 0)
 
     def __dealloc__(self):
         release(self.precisions)
 
-    cdef int load(self, const double* parameters) except -1 nogil:
-        cdef Py_ssize_t g = self.n_components, q = self.q, k, a, b
+    cdef int load_features(self, const double* parameters) except -1 nogil:
+        """Fills `precisions` and the first of `band_partials`. Returns 1 if a floor was hit."""
+        cdef Py_ssize_t g = self.g, q = self.q, k
         cdef double* sums = self.band_partials
-        cdef double* matrix
-        cdef double* root
+        if self.tails is not None:
+            self.tails.load(parameters + self.n_components)
         self.weights, self.means = parameters, parameters + self.head
         self.loadings = self.means + g * self.row_size
         self.uniquenesses = self.loadings + g * q * self.row_size
         self.run(PREPARE, self.n_bands)
         for k in range(1, self.n_bands):
             add_scaled(sums, sums + k * self.totals_size, 1, self.totals_size)
-        cdef bint collapsed = sums[0] > 0
+        return sums[0] > 0
+
+    cdef int load(self, const double* parameters) except -1 nogil:
+        cdef Py_ssize_t g = self.g, q = self.q, k, a, b
+        cdef bint collapsed = self.load_features(parameters)
+        cdef double* sums = self.band_partials
+        cdef double* matrix
+        cdef double* root
         for k in range(g):
             collapsed |= is_empty(self.weights[k])
             matrix, root = sums + 1 + g + k * q * q, self.roots + k * q * q
             for a in range(q):
                 matrix[a * q + a] += 1
-            factorise(matrix, q, root)
+            invert_root(matrix, q, root)
             for a in range(q):
                 for b in range(q):
                     self.inverses[(k * q + a) * q + b] = dot(root + a * q, root + b * q, q)
@@ -157,7 +128,7 @@ cdef class FactorFamily(Family):
 
     cdef void prepare(self, Span band, double* sums, double* spare) noexcept nogil:
         """Apply the floors to a band of features, and add its terms of log |D^-1| and M."""
-        cdef Py_ssize_t g = self.n_components, q = self.q, size = self.row_size, u, k, a, j
+        cdef Py_ssize_t g = self.g, q = self.q, size = self.row_size, u, k, a, j
         cdef double floors[TILE_FEATURES]
         cdef const double* row
         cdef double* precision
@@ -193,7 +164,7 @@ cdef class FactorFamily(Family):
         cdef vec explained, largest, loading
         for v in range(ceil_div(band.size, LANES)):
             largest = splat(0)
-            for k in range(u, self.n_components if self.shared else u + 1):
+            for k in range(u, self.g if self.shared else u + 1):
                 explained = splat(0)
                 for a in range(k * self.q, (k + 1) * self.q):
                     loading = (<const vec*>(self.loadings + a * self.row_size + band.start))[v]
@@ -204,7 +175,7 @@ cdef class FactorFamily(Family):
             floors[j] *= self.floors.relative[band.start + j]
             floors[j] = max(self.floors.absolute[band.start + j], floors[j])
 
-    cdef inline Analyzer analyzer(
+    cdef Analyzer analyzer(
         self, Py_ssize_t k, Span band, const double* means, Py_ssize_t n_factors
     ) noexcept nogil:
         cdef Py_ssize_t size = self.row_size
@@ -216,9 +187,7 @@ cdef class FactorFamily(Family):
         )
 
     cdef int step(self, double* updated, double* log_likelihood) except -1 nogil:
-        cdef Py_ssize_t g = self.n_components, k
-        cdef Span features = span(0, self.p)
-        cdef double* moments = self.partials + self.totals_size
+        cdef Py_ssize_t g = self.g, k
         self.updated, self.cycle = updated, SCORING if updated == NULL else MEANS
         self.expect(WIDE_PROJECT)
         log_likelihood[0] = self.totals[0]
@@ -226,20 +195,26 @@ cdef class FactorFamily(Family):
             return 0
         for k in range(g):
             updated[k] = self.totals[1 + k] / self.samples.total_weight
+        if self.tails is not None:
+            self.tails.update(self.totals + 1, updated + g)
+            self.tails.load(updated + g)
         if not self.wide:
-            self.update_means(features, moments, self.row_size)
+            self.update_means(span(0, self.p), self.partials + self.totals_size, self.row_size)
         self.cycle = LOADINGS
         self.expect(WIDE_MEANS)
         self.find_solvers()
+        return self.finish_loadings()
+
+    cdef int finish_loadings(self) except -1 nogil:
         if self.wide:
             self.run(WIDE_LOADINGS, self.n_chunks)
         else:
-            self.update_loadings(features, moments, self.row_size)
+            self.update_loadings(span(0, self.p), self.partials + self.totals_size, self.row_size)
         return 0
 
     cdef int expect(self, int wide_phase) except -1 nogil:
         """The E-step of the current cycle, ending with `totals`."""
-        cdef Py_ssize_t g = self.n_components, n = self.samples.n_samples, chunk
+        cdef Py_ssize_t n = self.samples.n_samples, chunk
         cdef Py_ssize_t size = self.partial_size
         cdef double* sums = self.projected if self.wide else self.partials
         self.run(wide_phase if self.wide else TALL_PASS, self.n_chunks)
@@ -250,20 +225,20 @@ cdef class FactorFamily(Family):
         for chunk in range(1, self.n_chunks):
             add_scaled(sums, self.partials + chunk * self.partial_size, 1, size)
         if self.wide:
-            memset(self.totals, 0, (1 + g + g * self.q * self.q) * sizeof(double))
+            memset(self.totals, 0, self.totals_size * sizeof(double))
             self.weigh(span(0, n), sums, self.totals, self.scratch)
         else:
             memcpy(self.totals, sums, self.totals_size * sizeof(double))
         return 0
 
-    cdef inline Py_ssize_t used_size(self) noexcept nogil:
+    cdef Py_ssize_t used_size(self) noexcept nogil:
         """How much of a tall partial the current cycle fills."""
         if self.cycle == LOADINGS:
             return self.partial_size
-        return self.totals_size + (self.cycle == MEANS) * self.n_components * self.row_size
+        return self.totals_size + (self.cycle == MEANS) * self.g * self.row_size
 
     cdef void run_task(self, int phase, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef Py_ssize_t moments_size = self.n_components * (1 + self.q) * TILE_FEATURES, i
+        cdef Py_ssize_t moments_size = self.g * (1 + self.q) * TILE_FEATURES, i
         cdef double* moments = scratch + self.tile_size + self.projected_size
         cdef Work work = Work(
             Reader(scratch, -1, -1), scratch + self.tile_size, moments, moments + moments_size
@@ -284,7 +259,7 @@ cdef class FactorFamily(Family):
         elif phase == WIDE_PROJECT:
             memset(partial, 0, self.partial_size * sizeof(double))
         elif phase == WIDE_MEANS:  # distances are redone, and projections only shifted
-            memset(partial, 0, self.n_components * self.stride * sizeof(double))
+            memset(partial, 0, self.g * self.stride * sizeof(double))
         for i in range(ceil_div(features.size, TILE_FEATURES)):
             if phase == PREPARE:
                 self.prepare(piece(features, i, TILE_FEATURES), partial, work.spare)
@@ -322,7 +297,7 @@ cdef class FactorFamily(Family):
         if phase != WIDE_PROJECT:
             memset(
                 work.moments, 0,
-                self.n_components * (1 if cycle == MEANS else 1 + self.q) * TILE_FEATURES * 8,
+                self.g * (1 if cycle == MEANS else 1 + self.q) * TILE_FEATURES * 8,
             )
             for block in range(n_blocks):
                 rows = piece(everyone, block, TILE_SAMPLES)
@@ -347,7 +322,7 @@ cdef class FactorFamily(Family):
     cdef void project_tile(
         self, Tile tile, Span band, const double* means, Py_ssize_t n_factors, double* projected
     ) noexcept nogil:
-        cdef Py_ssize_t g = self.n_components, k
+        cdef Py_ssize_t g = self.g, k
         for k in range(g):
             project(
                 tile, self.analyzer(k, band, means, n_factors), k, g, projected + k * self.stride,
@@ -356,7 +331,7 @@ cdef class FactorFamily(Family):
 
     cdef void shift_projections(self, Span band, double* projected, double* spare) noexcept nogil:
         """Moving a mean moves every y by the same amount."""
-        cdef Py_ssize_t g = self.n_components, q = self.q, size = self.row_size, k, a, v
+        cdef Py_ssize_t g = self.g, q = self.q, size = self.row_size, k, a, v
         cdef vec* row
         for k in range(g):
             memset(spare, 0, q * 8 * sizeof(double))
@@ -372,14 +347,15 @@ cdef class FactorFamily(Family):
     cdef void weigh(
         self, Span rows, double* projected, double* totals, double* spare
     ) noexcept nogil:
-        """Distances become responsibilities tau and, if they are needed, projections tau f."""
-        cdef Py_ssize_t g = self.n_components, q = self.q, k, a, b, v, i
+        """Distances become shares tau u and, if they are needed, projections tau u f."""
+        cdef Py_ssize_t g = self.g, q = self.q, k, a, b, v, i
         cdef Shape shape = Shape(
             q, round_up(rows.size, STRIP_SAMPLES) // LANES, self.stride // LANES
         )
         cdef const double* weights = self.weights if self.cycle != LOADINGS else self.updated
         cdef vec* shares = <vec*>projected
         cdef vec* factors = <vec*>spare
+        cdef vec* saved = factors + (q + 2) * shape.stride
         cdef vec* y
         cdef double norm
         for k in range(g):
@@ -387,16 +363,12 @@ cdef class FactorFamily(Family):
             whiten(y, shape, self.zeros, self.roots + k * q * q, NULL, factors)
             norm = log(weights[k]) + self.half_log_dets[k] - self.p / 2.0 * log(2 * M_PI)
             for v in range(shape.n_vectors):
-                shares[k * shape.stride + v] = (
-                    norm - (shares[k * shape.stride + v] - factors[v]) * 0.5
-                )
-            for i in range(rows.size, shape.n_vectors * LANES):
-                projected[k * self.stride + i] = 0
+                shares[k * shape.stride + v] -= factors[v]
+            self.to_log_density(k, norm, 1, shares, shape, rows.size, saved)
         totals[0] += self.assign(shares, with_rows(shape, g), rows, factors)
-        for k in range(g):
-            totals[1 + k] += row_total(shares + k * shape.stride, shape.n_vectors)
-            if self.cycle != LOADINGS and self.factor_scores == NULL:
-                continue
+        if self.cycle != SCORING:
+            self.add_masses(shares, shape, saved, totals + 1)
+        for k in range(g if self.cycle == LOADINGS or self.factor_scores != NULL else 0):
             y = shares + (g + k * q) * shape.stride
             memset(spare, 0, q * self.stride * sizeof(double))
             for a in range(q):
@@ -414,14 +386,14 @@ cdef class FactorFamily(Family):
                     self.factor_scores[(rows.start + i) * q + a] += (
                         (<double*>y)[a * self.stride + i]
                     )
-            add_products(y, factors, shape, totals + 1 + g + k * q * q)
+            add_products(y, factors, shape, totals + 1 + 3 * g + k * q * q)
 
     cdef void gather_tile(
         self, Tile tile, Span band, Cycle cycle, const double* projected, double* moments,
         Py_ssize_t size,
     ) noexcept nogil:
         """Rows of `moments`: sum(tau r) (g); or sum(tau r^2) (g) and then sum(tau f r') (g q)."""
-        cdef Py_ssize_t g = self.n_components, q = self.q, k, at
+        cdef Py_ssize_t g = self.g, q = self.q, k, at
         cdef const double* shares
         for k in range(g):
             shares, at = projected + k * self.stride, k * self.row_size + band.start
@@ -434,35 +406,36 @@ cdef class FactorFamily(Family):
                     moments + (g + k * q) * size, moments + k * size, size,
                 )
 
-    cdef inline double per_mass(self, Py_ssize_t k) noexcept nogil:
+    cdef double per_mass(self, Py_ssize_t k) noexcept nogil:
         return 1 / self.totals[1 + k] if self.totals[1 + k] > 1e-200 else 0
 
     cdef void update_means(self, Span band, const double* moments, Py_ssize_t size) noexcept nogil:
         cdef Py_ssize_t k, at
-        for k in range(self.n_components):
+        for k in range(self.g):
             at = k * self.row_size + band.start
             memcpy(self.updated + self.head + at, self.means + at, band.size * sizeof(double))
             add_scaled(
-                self.updated + self.head + at, moments + k * size, self.per_mass(k), band.size
+                self.updated + self.head + at, moments + k * size, self.per_mass(self.g + k),
+                band.size,
             )
 
     cdef void find_solvers(self) noexcept nogil:
-        cdef Py_ssize_t g = self.n_components, q = self.q, k, a, b
+        cdef Py_ssize_t g = self.g, q = self.q, k, a, b
         cdef double* matrix
         for k in range(g):
-            matrix = self.totals + 1 + g + k * q * q
+            matrix = self.totals + 1 + 3 * g + k * q * q
             for a in range(q):
                 for b in range(a + 1):
                     matrix[b * q + a] = (
                         matrix[a * q + b] * self.per_mass(k) + self.inverses[(k * q + a) * q + b]
                     )
-            factorise(matrix, q, self.solvers + k * q * q)
+            invert_root(matrix, q, self.solvers + k * q * q)
 
     cdef void update_loadings(
         self, Span band, const double* moments, Py_ssize_t size
     ) noexcept nogil:
         """With T = V G solver, B = T solver' and D = diag(V - T T')."""
-        cdef Py_ssize_t g = self.n_components, q = self.q, k, a, b, v
+        cdef Py_ssize_t g = self.g, q = self.q, k, a, b, v
         cdef Py_ssize_t apart = self.row_size // LANES, n_vectors = ceil_div(band.size, LANES)
         cdef double* first_row = self.updated + self.head + band.start
         cdef const double* solver
@@ -513,11 +486,3 @@ cdef class FactorFamily(Family):
             return self.evaluate(log_density, posterior, labels)
         finally:
             self.factor_scores = NULL
-
-
-cdef void factorise(double* upper, Py_ssize_t size, double* root) noexcept nogil:
-    """From the upper triangle of A, which is overwritten, the root with root root' = A^-1."""
-    cdef Py_ssize_t j
-    for j in range(size):
-        eliminate(upper, size, j)
-    invert_upper(upper, size, root)

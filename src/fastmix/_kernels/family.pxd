@@ -4,6 +4,7 @@ from fastmix._kernels.blocks cimport Shape
 from fastmix._kernels.matrix cimport Span
 from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport vec
+from fastmix._kernels.tails cimport Tails
 
 
 cpdef enum Assignment:
@@ -31,6 +32,7 @@ cdef class Family:
     cdef readonly double cost
     cdef Assignment assignment
     cdef Floors floors
+    cdef Tails tails  # None for normal components
     cdef const double[:, ::1] held_floors
     cdef int32_t[::1] held_labels
     cdef object spread
@@ -48,6 +50,18 @@ cdef class Family:
     cdef int step(self, double* updated, double* log_likelihood) except -1 nogil
     cdef void run_task(self, int phase, Py_ssize_t task, double* scratch) noexcept nogil
 
+    cdef int set_up(
+        self, Samples samples, Py_ssize_t n_components, const double[:, ::1] floors,
+        Py_ssize_t n_workers, spread, Tails tails,
+    ) except -1
+    cdef bint retreat(self) noexcept nogil
+    cdef void to_log_density(
+        self, Py_ssize_t k, double norm, double scale, vec* scores, Shape shape, Py_ssize_t size,
+        vec* saved,
+    ) noexcept nogil
+    cdef void add_masses(
+        self, vec* shares, Shape shape, const vec* saved, double* masses
+    ) noexcept nogil
     cdef int reserve(self, Py_ssize_t scratch_size) except -1
     cdef int run(self, int phase, Py_ssize_t n_tasks) except -1 nogil
     cdef bint take_task(self, Py_ssize_t worker) noexcept nogil

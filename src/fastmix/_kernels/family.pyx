@@ -5,9 +5,10 @@ A family keeps its parameters in one flat vector, and supplies `load`, `step` an
 
 from cpython.exc cimport PyErr_CheckSignals
 
+from fastmix._kernels.blocks cimport row_total
 from fastmix._kernels.simd cimport (
-    LANES, STRIP, allocate, equal, less, release, round_up, splat, total, vexp, vlog,
-    vmax, where,
+    LANES, STRIP, allocate, dot, equal, less, release, round_up, splat, total, vexp, vlog,
+    vlog1p, vmax, where,
 )
 
 
@@ -74,15 +75,16 @@ cdef class Family:
     spread : spread(work, n) calls work(worker) on up to n threads until each gets False
     """
 
-    def __init__(
+    cdef int set_up(
         self, Samples samples, Py_ssize_t n_components, const double[:, ::1] floors,
-        Py_ssize_t n_workers, spread,
-    ):
-        self.samples, self.n_components = samples, n_components
+        Py_ssize_t n_workers, spread, Tails tails,
+    ) except -1:
+        self.samples, self.n_components, self.tails = samples, n_components, tails
         self.n_workers, self.spread = n_workers, spread
         if floors is not None:
             self.held_floors = floors
             self.floors = Floors(&floors[0, 0], &floors[1, 0], &floors[2, 0], &floors[3, 0])
+        return 0
 
     def __dealloc__(self):
         release(self.scratch)
@@ -162,6 +164,59 @@ cdef class Family:
         self.team_state = GATHERING
         self.spread(work, self.n_workers)
         return results[0]
+
+    cdef bint retreat(self) noexcept nogil:
+        """Be more careful after a step that lowered the likelihood. False if that cannot help."""
+        if self.tails is None or self.tails.boldness == 0:
+            return False
+        self.tails.boldness = self.tails.boldness / 4 if self.tails.boldness > 0.05 else 0
+        return True
+
+    cdef void to_log_density(
+        self, Py_ssize_t k, double norm, double scale, vec* scores, Shape shape, Py_ssize_t size,
+        vec* saved,
+    ) noexcept nogil:
+        """Row k goes from distance / scale to log(weight * density), given the normal's constant.
+
+        A t component keeps log(1 + distance / df) and u in rows 2 k and 2 k + 1 of `saved`.
+        """
+        cdef vec* row = scores + k * shape.stride
+        cdef vec* logs = saved + 2 * k * shape.stride
+        cdef Py_ssize_t v
+        cdef double df, power
+        cdef vec ratio
+        for v in range(size, shape.n_vectors * LANES):
+            (<double*>row)[v] = 0
+        if self.tails is None:
+            for v in range(shape.n_vectors):
+                row[v] = norm - row[v] * (scale / 2)
+            return
+        df, norm = self.tails.df[k], norm + self.tails.log_norm(k)
+        power = df + self.tails.dimension
+        for v in range(shape.n_vectors):
+            ratio = vmax(splat(0), row[v] * (scale / df))
+            logs[v], logs[shape.stride + v] = vlog1p(ratio), splat(power / df) / (ratio + 1.0)
+            row[v] = norm - logs[v] * (power / 2)
+
+    cdef void add_masses(
+        self, vec* shares, Shape shape, const vec* saved, double* masses
+    ) noexcept nogil:
+        """Adds to the rows that `Tails.update` reads, and turns each share tau into tau u."""
+        cdef Py_ssize_t g = self.n_components, k, v
+        cdef vec* row
+        cdef double mass
+        for k in range(g):
+            row = shares + k * shape.stride
+            mass = row_total(row, shape.n_vectors)
+            masses[k] += mass
+            if self.tails is not None and self.assignment != GIVEN:
+                masses[2 * g + k] += dot(
+                    <double*>row, <double*>(saved + 2 * k * shape.stride), shape.n_vectors * LANES
+                )
+                for v in range(shape.n_vectors):
+                    row[v] *= saved[(2 * k + 1) * shape.stride + v]
+                mass = row_total(row, shape.n_vectors)
+            masses[g + k] += mass
 
     cdef double assign(self, vec* scores, Shape shape, Span rows, vec* weights) noexcept nogil:
         """Turn a block of log(weight * density) into sample weight * responsibility.

@@ -3,6 +3,7 @@ from enum import IntEnum
 from fastmix._core.typing import Codes, Floats
 from fastmix._kernels.family import Family, Spread
 from fastmix._kernels.samples import Samples
+from fastmix._kernels.tails import Tails
 
 class Structure(IntEnum):
     FULL = 0
@@ -19,6 +20,7 @@ class GaussianFamily(Family):
         floors: Floats | None,
         n_workers: int,
         spread: Spread,
+        tails: Tails | None = None,
     ) -> None: ...
     def factorisations(self, parameters: Floats, out: Floats) -> None: ...
     def score(
@@ -26,6 +28,7 @@ class GaussianFamily(Family):
         weights: Floats,
         means: Floats,
         factors: Floats,
+        inverse_df: Floats | None,
         log_density: Floats | None,
         posterior: Floats | None,
         labels: Codes | None,

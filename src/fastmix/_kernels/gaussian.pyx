@@ -1,7 +1,8 @@
-"""Normal mixtures: the E-step and M-step fused over blocks of samples.
+"""Normal and t mixtures: the E-step and M-step fused over blocks of samples.
 
 Moments are taken about the current means, so no variance is a difference of large numbers.
-The parameter vector is weights (g), means (g, d), then covariances, shaped as in scikit-learn.
+The parameter vector is weights (g), means (g, d), covariances shaped as in scikit-learn and,
+for t components, 1 / df (g).
 """
 
 cimport cython
@@ -11,7 +12,7 @@ from libc.string cimport memcpy, memset
 
 from fastmix._kernels.blocks cimport (
     STRIP_SAMPLES, Shape, add_moments, add_products, centre_and_weigh, eliminate, invert_upper,
-    log_product, row_total, scaled_distances, whiten, with_rows,
+    log_product, scaled_distances, whiten, with_rows,
 )
 from fastmix._kernels.family cimport GIVEN, NEAREST, Family, count_tasks, is_empty, share
 from fastmix._kernels.feature_tiles cimport (
@@ -22,6 +23,7 @@ from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport (
     LANES, STRIP, add_scaled, allocate, ceil_div, release, round_up, splat, vec, vmax,
 )
+from fastmix._kernels.tails cimport Tails
 
 
 cpdef enum Structure:
@@ -51,13 +53,13 @@ cdef class GaussianFamily(Family):
     cdef double* precisions  # of wide, diagonal data
     cdef double* own_factors
     cdef double* roots
-    cdef double* partials  # each: log-likelihood, masses (g), first moments (g, d), second moments
+    cdef double* partials  # each: log-likelihood, masses (3, g), first and second moments
 
     def __init__(
         self, Samples samples, Py_ssize_t n_components, Structure structure, bint tied,
-        const double[:, ::1] floors, Py_ssize_t n_workers, spread,
+        const double[:, ::1] floors, Py_ssize_t n_workers, spread, Tails tails=None,
     ):
-        Family.__init__(self, samples, n_components, floors, n_workers, spread)
+        self.set_up(samples, n_components, floors, n_workers, spread, tails)
         cdef Py_ssize_t n = samples.n_samples, d = samples.n_features, g = n_components
         cdef bint full = structure == FULL, fits = floors is not None
         self.structure, self.tied, self.d = structure, tied, d
@@ -67,9 +69,9 @@ cdef class GaussianFamily(Family):
         self.n_covariances = 1 if tied else g
         self.covariance_size = d * d if full else d if structure == DIAGONAL else 1
         cdef Py_ssize_t size = self.n_covariances * self.covariance_size
-        self.n_parameters = g * (1 + d) + size
+        self.n_parameters = g * (1 + d) + size + g * (tails is not None)
         self.second_size = d * d + g * g if self.pools else g * d * (d if full else 1)
-        self.partial_size = round_up(1 + fits * (g * (1 + d) + self.second_size), 8)
+        self.partial_size = round_up(1 + fits * (g * (3 + d) + self.second_size), 8)
         self.cost = <double>n * (self.second_size + g * (3 * d + 30) + 10 * d)
 
         self.block = min(256, max(128 if full else 64, 2048 // d))
@@ -77,7 +79,7 @@ cdef class GaussianFamily(Family):
         self.stride = self.block // LANES + 1  # odd, so that rows do not share cache sets
         self.n_chunks = count_tasks(self.cost, ceil_div(n, self.block // 2), self.partial_size)
         self.reserve(
-            self.stride * LANES * (2 * g + 2)
+            self.stride * LANES * (4 * g + 2)
             + (buffer_size(samples) + d if self.wide else self.stride * LANES * d * (1 + 2 * full))
         )
         self.partials = allocate(
@@ -98,6 +100,8 @@ cdef class GaussianFamily(Family):
         cdef bint collapsed = False
         self.weights, self.means = parameters, parameters + g
         self.covariances, self.factors = parameters + g * (1 + self.d), self.own_factors
+        if self.tails is not None:
+            self.tails.load(parameters + self.n_parameters - g)
         if self.structure == FULL and self.d > 64:
             self.run(FACTORISE, self.n_covariances)
         else:
@@ -178,14 +182,15 @@ cdef class GaussianFamily(Family):
         if phase == FACTORISE:
             self.factorise(task)
             return
-        cdef Py_ssize_t g = self.n_components, block, k
+        cdef Py_ssize_t g = self.n_components, block
         cdef Span chunk = share(
             task, self.n_chunks, self.samples.n_samples, 4 if self.wide else STRIP_SAMPLES
         )
         cdef double* partial = self.partials + task * self.partial_size
         cdef vec* weights = <vec*>scratch
         cdef vec* scores = weights + self.stride
-        cdef vec* x = scores + (2 * g + 1) * self.stride
+        cdef vec* saved = scores + (2 * g + 1) * self.stride
+        cdef vec* x = saved + 2 * g * self.stride
         cdef Reader reader = Reader(<double*>x, -1, -1)
         cdef Span rows
         cdef Shape shape
@@ -200,16 +205,15 @@ cdef class GaussianFamily(Family):
                     self.measure_wide(rows, &reader, scores)
                 else:
                     self.measure(x, shape, scores)
-                self.to_log_densities(scores, shape)
+                self.to_log_densities(scores, shape, rows.size, saved)
             partial[0] += self.assign(scores, with_rows(shape, g), rows, weights)
             if not self.updates:
                 continue
-            for k in range(g):
-                partial[1 + k] += row_total(scores + k * shape.stride, shape.n_vectors)
+            self.add_masses(scores, shape, saved, partial + 1)
             if self.wide:
-                self.gather_wide(rows, &reader, scores, partial + 1 + g)
+                self.gather_wide(rows, &reader, scores, partial + 1 + 3 * g)
             else:
-                self.gather_block(x, shape, scores, weights, partial + 1 + g)
+                self.gather_block(x, shape, scores, weights, partial + 1 + 3 * g)
 
     cdef inline bint is_scaled(self) noexcept nogil:
         """Whether distances need more than one factor for a whole component."""
@@ -251,16 +255,17 @@ cdef class GaussianFamily(Family):
                     component.precision = self.precisions + (0 if self.tied else k * d) + band.start
                 project(tile, component, k, g, <double*>(distances + k * self.stride), NULL, 0)
 
-    cdef void to_log_densities(self, vec* scores, Shape shape) noexcept nogil:
-        """Distances become log(weight * density); for NEAREST, they are only halved and negated."""
-        cdef Py_ssize_t k, v
-        cdef double norm = 0, slope = 0.5, factor
+    cdef void to_log_densities(
+        self, vec* scores, Shape shape, Py_ssize_t size, vec* saved
+    ) noexcept nogil:
+        """For NEAREST, distances are only halved and negated."""
+        cdef Py_ssize_t k
+        cdef double norm = 0, factor = 1
         for k in range(self.n_components):
             if self.assignment != NEAREST:
+                norm = self.log_norms[k]
                 factor = self.factors[0 if self.tied else k] if self.structure == SPHERICAL else 1
-                norm, slope = self.log_norms[k], factor * factor / 2
-            for v in range(shape.n_vectors):
-                scores[k * shape.stride + v] = norm - scores[k * shape.stride + v] * slope
+            self.to_log_density(k, norm, factor * factor, scores, shape, size, saved)
 
     cdef void gather_wide(
         self, Span rows, Reader* reader, const vec* shares, double* first
@@ -277,7 +282,7 @@ cdef class GaussianFamily(Family):
                 gather(tile, self.means + at, row, row, 1, 0, first + at, first + g * d + at, 0)
 
     cdef void gather_block(
-        self, vec* x, Shape shape, vec* shares, const vec* weights, double* first
+        self, vec* x, Shape shape, vec* shares, vec* weights, double* first
     ) noexcept nogil:
         """Add a block's weighted moments about the current means to a partial result."""
         cdef Py_ssize_t g = self.n_components, d = self.d, k
@@ -301,7 +306,7 @@ cdef class GaussianFamily(Family):
             self.gather_pooled(x, shape, shares, weights, second)
 
     cdef void gather_pooled(
-        self, vec* x, Shape shape, vec* shares, const vec* weights, double* second
+        self, vec* x, Shape shape, vec* shares, vec* weights, double* second
     ) noexcept nogil:
         """With m = sum(tau_k mu_k) and e = x - m, the scatter of one sample about all means is
 
@@ -314,6 +319,9 @@ cdef class GaussianFamily(Family):
         cdef vec residual[STRIP]
         cdef vec per_weight
         for v in range(shape.n_vectors):
+            weights[v] = shares[v]
+            for k in range(1, g):
+                weights[v] += shares[k * shape.stride + v]
             per_weight = splat(1) / vmax(weights[v], splat(1e-300))
             for k in range(g):
                 tau[k * shape.stride + v] = shares[k * shape.stride + v] * per_weight
@@ -334,20 +342,24 @@ cdef class GaussianFamily(Family):
     cdef void maximise(self, double* updated) noexcept nogil:
         cdef Py_ssize_t g = self.n_components, d = self.d, size = self.covariance_size, k, i, j
         cdef const double* masses = self.partials + 1
-        cdef const double* first = masses + g
+        cdef const double* first = masses + 3 * g
         cdef const double* second = first + g * d
         cdef double* shift = self.scratch
         cdef double* covariances = updated + g * (1 + d)
         cdef double* out
-        cdef double per_mass, weight, per_total = 1 / self.samples.total_weight
+        cdef double per_mass, per_weighted_mass, weight
+        cdef double per_total = 1 / self.samples.total_weight
         memset(covariances, 0, self.n_covariances * size * sizeof(double))
+        if self.tails is not None:
+            self.tails.update(masses, covariances + self.n_covariances * size)
         if self.pools:
             self.add_pooled_scatter(second, per_total, covariances)
         for k in range(g):
             updated[k] = masses[k] * per_total
             per_mass = 1 / masses[k] if updated[k] > 1e-200 else 0
+            per_weighted_mass = 1 / masses[g + k] if masses[g + k] * per_total > 1e-200 else 0
             for j in range(d):
-                shift[j] = first[k * d + j] * per_mass
+                shift[j] = first[k * d + j] * per_weighted_mass
                 updated[g + k * d + j] = self.means[k * d + j] + shift[j]
             # The scatter about the new mean is that about the old one, less mass * shift shift'.
             out = covariances if self.tied else covariances + k * size
@@ -396,9 +408,12 @@ cdef class GaussianFamily(Family):
 
     def score(
         self, const double[::1] weights, const double[:, ::1] means, const double[::1] factors,
-        double[::1] log_density, double[:, ::1] posterior, int32_t[::1] labels,
+        const double[::1] inverse_df, double[::1] log_density, double[:, ::1] posterior,
+        int32_t[::1] labels,
     ):
         """The log-likelihood of a fitted model; fills the outputs that are not None."""
         self.weights, self.means, self.factors = &weights[0], &means[0, 0], &factors[0]
+        if self.tails is not None:
+            self.tails.load(&inverse_df[0])
         self.prepare()
         return self.evaluate(log_density, posterior, labels)

@@ -6,28 +6,10 @@ from fastmix._kernels.simd cimport (
     LANES, ceil_div, equal, ivec, lanes_at_least, less, load_some, splat, store_some, vabs, vec,
     vexp, vlog, vlog1p, vmax, vmin, where,
 )
+from fastmix._kernels.special cimport log_gamma_ratio
 
 cdef enum:
-    SHIFT = 12  # Stirling's series is exact to rounding from here up
     MOST_TERMS = 2000
-
-
-cdef inline vec stirling_remainder(vec x) noexcept nogil:
-    cdef vec r = splat(1) / x, s = r * r
-    cdef vec tail = s * (1.0 / 1188 - s * (691.0 / 360360))
-    return r * (1.0 / 12 - s * (1.0 / 360 - s * (1.0 / 1260 - s * (1.0 / 1680 - tail))))
-
-
-cdef inline vec log_gamma_ratio(vec a, double b) noexcept nogil:
-    """log Gamma(a + b) - log Gamma(a), without the cancellation of taking them apart."""
-    cdef vec below = splat(1), above = splat(1)
-    cdef int _
-    for _ in range(SHIFT):
-        below, above, a = below * a, above * (a + b), a + 1.0
-    return (
-        (a - 0.5) * vlog1p(splat(b) / a) + vlog(a + b) * b - b
-        + stirling_remainder(a + b) - stirling_remainder(a) + vlog(below / above)
-    )
 
 
 cdef inline vec continued_fraction(vec a, vec b, vec x, vec y) noexcept nogil:

@@ -14,9 +14,9 @@ from fastmix._kernels.family cimport Family, count_tasks, share
 from fastmix._kernels.matrix cimport Span, piece, span
 from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport (
-    LANES, add_scaled, allocate, ceil_div, dot, release, round_up, vec,
+    LANES, add_scaled, allocate, ceil_div, dot, lane, release, round_up, splat, vec,
 )
-from fastmix._kernels.special cimport digamma, trigamma
+from fastmix._kernels.special cimport digamma
 
 cdef enum:
     BLOCK = 256
@@ -35,17 +35,20 @@ cdef void improve_beta(
     double* shapes, const double* bounds, double mean_u, double mean_v
 ) noexcept nogil:
     """Projected Newton steps on a concave fit, halved until they gain."""
-    cdef double a, b, slope_a, slope_b, both, curve_a, curve_b, step_a, step_b, before
+    cdef double a, b, slope_a, slope_b, shared, both, curve_a, curve_b, step_a, step_b, before
+    cdef vec curve
     cdef bint held_a, held_b
     cdef int _round, _halving
     for _round in range(3):
         a, b = shapes[0], shapes[1]
-        slope_a = digamma(a + b) - digamma(a) + mean_u
-        slope_b = digamma(a + b) - digamma(b) + mean_v
+        shared = lane(digamma(splat(a + b), &curve), 0)
+        both = lane(curve, 0)
+        slope_a = shared - lane(digamma(splat(a), &curve), 0) + mean_u
+        curve_a = lane(curve, 0) - both
+        slope_b = shared - lane(digamma(splat(b), &curve), 0) + mean_v
+        curve_b = lane(curve, 0) - both
         held_a = a == bounds[1 if slope_a > 0 else 0]
         held_b = b == bounds[3 if slope_b > 0 else 2]
-        both = trigamma(a + b)
-        curve_a, curve_b = trigamma(a) - both, trigamma(b) - both
         if held_a or held_b:
             both = 0
         step_a = (curve_b * slope_a + both * slope_b) / (curve_a * curve_b - both * both)
@@ -76,7 +79,7 @@ cdef class TwoGroupsFamily(Family):
         Py_ssize_t n_workers, spread,
     ):
         cdef Py_ssize_t g = bounds.shape[0] + 1
-        Family.__init__(self, samples, g, None, n_workers, spread)
+        self.set_up(samples, g, None, n_workers, spread, None)
         self.bounds, self.is_beta, self.shares_variance = bounds, is_beta, shares_variance
         self.n_parameters, self.partial_size = 3 * g - 2, round_up(1 + 3 * g, 8)
         self.cost = samples.n_samples * (35.0 * g + 40)

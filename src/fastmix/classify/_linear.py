@@ -1,41 +1,12 @@
 """What classifiers with one linear score for each class share."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fastmix._core.estimator import Classifier
+from fastmix._core.linear_rule import LinearRule
 from fastmix._core.per_sample import Labels, as_labels
-from fastmix._core.table import Table, as_floats, as_table, non_finite_error, some_of
-from fastmix._core.threads import cut, map_tasks, thread_count
+from fastmix._core.table import Table, as_floats, as_table, some_of
 from fastmix._core.typing import Array, Data, Floats
-from fastmix._kernels.centroids import linear_scores
-from fastmix._kernels.matrix import Matrix
-
-
-class LinearRule(NamedTuple):
-    """scores = (X - centre) @ coefficients.T + intercepts"""
-
-    centre: Floats
-    coefficients: Floats
-    intercepts: Floats
-
-    def scores(self, table: Table, n_threads: int | None) -> Floats:
-        values = table.values
-        scores = np.empty((len(values), len(self.intercepts)))
-
-        def run(rows: slice) -> bool:
-            return linear_scores(Matrix(values[rows]), *self, scores[rows])
-
-        n_workers = thread_count(n_threads, values.size * (8 + len(self.intercepts)))
-        if n_workers == 1:
-            finite = linear_scores(Matrix(values), *self, scores)
-        else:
-            parts = cut(len(values), 10**7 // values.shape[1], n_workers, multiple=4)
-            finite = all(map_tasks(run, parts, n_workers))
-        if not finite:
-            raise non_finite_error(table)
-        return scores
 
 
 def training_data(X: Data, y: Data) -> tuple[Table, Labels]:
@@ -60,7 +31,7 @@ def check_priors(priors: Data, classes: Array) -> Floats | None:
         if set(priors.keys()) != set(classes.tolist()):
             raise ValueError(f"priors must name exactly the classes {some_of(classes)}.")
         priors = [priors[label] for label in classes.tolist()]
-    shares = as_floats(priors, "priors")
+    shares = as_floats([] if isinstance(priors, str) else priors, "priors")
     if shares.shape != classes.shape or not (shares >= 0).all() or not 0 < shares.sum() < np.inf:
         raise ValueError(
             f"priors must be None, 'uniform', or {len(classes)} non-negative numbers, one for each "

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastmix._core.linear_rule import LinearRule
 from fastmix._core.moments import Groups, group_moments
 from fastmix._core.per_sample import Labels
 from fastmix._core.table import Table, non_finite_error
 from fastmix._core.typing import Array, Floats, Indices
 from fastmix._kernels.centroids import path_products
 from fastmix._kernels.matrix import Matrix
-from fastmix.classify._linear import LinearRule
 
 
 def median(values: Floats) -> float:

@@ -168,6 +168,8 @@ def moderated_t(
     sides = check_sides(alternative, df1)
     blocks = None if given is None else everyone(n_samples)
     if pairs is not None:
+        if given is None:
+            raise ValueError("pairs needs y: there is nothing to compare within a pair.")
         pairing = as_labels(pairs, "pairs", table)
         blocks = Groups.by_code(pairing.codes, len(pairing.classes))
     nuisance = np.hstack([as_covariates(covariates, table).values, terms.nuisance])

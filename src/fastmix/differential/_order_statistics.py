@@ -18,7 +18,7 @@ from fastmix.differential._relabellings import Plan
 
 _HELD_VALUES = 2**23
 _BAND = 512
-LARGEST = 1e6  # stands for an infinite statistic in means and differences
+LARGEST = 1e6  # beyond this, a statistic is infinite but for rounding
 
 
 @dataclass
@@ -71,14 +71,14 @@ class SortedNulls:
         narrow = np.zeros((min(self._n_workers, 4), len(histogram)), np.uint32)
         bands = cut(len(total), _BAND)
 
-        def add(rows: Floats, task: int, worker: int) -> None:
+        def add(rows: Floats, limits: Floats, task: int, worker: int) -> None:
             # The same band of each sorted row falls on the same few thresholds.
             band = rows[:, bands[task]].copy()
             tally.add_ranks(ranks, band.ravel(), narrow[worker])
-            total[bands[task]] += band.clip(-LARGEST, LARGEST, out=band).sum(axis=0)
+            total[bands[task]] += band.clip(*limits, out=band).sum(axis=0)
 
         for rows in self._batches():
-            for_each(partial(add, rows), len(bands), len(narrow))
+            for_each(partial(add, rows, _finite_limits(rows)), len(bands), len(narrow))
             for counts in narrow:
                 histogram += counts
             narrow.fill(0)
@@ -93,6 +93,15 @@ class SortedNulls:
             for row in rows
         ]
         return np.median(counts, axis=0)
+
+
+def _finite_limits(rows: Floats) -> Floats:
+    """In a mean, an infinite statistic counts as the most extreme finite one of its row."""
+    limits = np.array([rows[:, :1], rows[:, -1:]])
+    for row in (np.abs(limits) > LARGEST).any(axis=(0, 2)).nonzero()[0]:
+        finite = rows[row, np.abs(rows[row]) <= LARGEST]
+        limits[:, row, 0] = finite[[0, -1]] if len(finite) else 0
+    return limits
 
 
 def _sort(rows: Floats) -> None:

@@ -11,7 +11,15 @@ from fastmix._core.threads import map_tasks, thread_count
 from fastmix._core.typing import Data, Floats, Seed
 from fastmix.fdr._local import TwoGroupsResult
 from fastmix.fdr._pvalues import Ordered, as_scores
-from fastmix.fdr._two_groups import OUTSIDE, STRAY_CHANCE, Fit, Model, TwoGroups, scattered
+from fastmix.fdr._two_groups import (
+    OUTSIDE,
+    STRAY_CHANCE,
+    Fit,
+    Model,
+    TwoGroups,
+    can_estimate_pi0,
+    scattered,
+)
 
 # A component falls toward p = 1 and vanishes there, so it cannot stand in for the uniform.
 _SHAPES = (0.02, 1.0, 2.0, 1e6)
@@ -121,7 +129,8 @@ def beta_mixture(
     fit = groups.search(
         _model(1 if n_components is None else check_integer("n_components", n_components))
     )
-    for count in range(2, _MOST_COMPONENTS + 1 if n_components is None else 0):
+    grows = n_components is None and can_estimate_pi0(len(order), (values > 0.5).any())
+    for count in range(2, _MOST_COMPONENTS + 1 if grows else 0):
         larger = groups.search(_model(count))
         if not is_supported(fit, larger):
             break

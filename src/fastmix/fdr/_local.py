@@ -45,6 +45,10 @@ class ErrorRates(Result):
         return ", ".join(f"{name}={value:.4g}" for name, value in vars(self).items())
 
 
+def _check_threshold(lfdr: float | None) -> float:
+    return -np.inf if lfdr == -np.inf else check_number("lfdr", lfdr, most=1)
+
+
 def _share(part: float, whole: float) -> float:
     return float(part / whole) if whole > 0 else 0.0
 
@@ -112,11 +116,11 @@ class TwoGroupsResult(Result):
             raise ValueError("Give exactly one of fdr= and lfdr=.")
         if fdr is not None:
             return self.lfdr <= self.threshold(fdr=fdr)
-        return self.lfdr <= check_number("lfdr", lfdr, most=1)
+        return self.lfdr <= _check_threshold(lfdr)
 
     def error_rates(self, *, lfdr: float) -> ErrorRates:
         """The estimated error rates of calling the genes with local FDR at most `lfdr`."""
-        c0 = lfdr if lfdr == -np.inf else check_number("lfdr", lfdr, most=1)
+        c0 = _check_threshold(lfdr)
         called, uncalled = self.lfdr[self.lfdr <= c0], self.lfdr[self.lfdr > c0]
         false_calls, misses = called.sum(), (1 - uncalled).sum()
         cost = max(c0, 0)

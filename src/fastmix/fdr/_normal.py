@@ -11,7 +11,15 @@ from fastmix._core.results import read_only
 from fastmix._core.typing import Data, Floats
 from fastmix.fdr._local import TwoGroupsResult
 from fastmix.fdr._pvalues import Ordered, as_scores
-from fastmix.fdr._two_groups import CERTAIN, OUTSIDE, STRAY_CHANCE, Model, TwoGroups, scattered
+from fastmix.fdr._two_groups import (
+    CERTAIN,
+    OUTSIDE,
+    STRAY_CHANCE,
+    Model,
+    TwoGroups,
+    can_estimate_pi0,
+    scattered,
+)
 
 # In standard deviations of the null. Nearer than this, f1 could stand in for f0 itself.
 _LEAST_SHIFT = 1.0
@@ -149,9 +157,10 @@ def local_fdr(
     inner = x[low:high]
     flat = np.where(np.abs(inner) > stray, -math.log(n_sides * (CERTAIN - stray)), OUTSIDE)
     groups = TwoGroups(np.array([inner, inner**2, flat]), inner, False, shared, n_threads)
-    fit = min(
-        map(groups.search, _models(fits_null, is_signed, n_components, shared)), key=lambda f: f.bic
-    )
+    models = _models(fits_null, is_signed, n_components, shared)
+    unremarkable = np.abs(x) < _MAD_OF_NORMAL if is_signed else x < 0
+    n_models = 1 + can_estimate_pi0(len(x), unremarkable.any())
+    fit = min(map(groups.search, models[:n_models]), key=lambda fit: fit.bic)
     fit, posterior = groups.finish(fit)
 
     # Scores set aside are certainly non-null, except for p-values near 1, which are null.

@@ -22,8 +22,17 @@ STRAY_CHANCE = 0.01
 CERTAIN = 10.0  # the z at which it ends
 OUTSIDE = -1e4  # the flat component's log density beyond its ends
 
+_FEWEST_TESTS = 50
 _STOPPING = Stopping(max_iter=20_000, least_step=None, accelerate=True)
 _TIGHT = _STOPPING._replace(least_remaining=1e-5)
+
+
+def can_estimate_pi0(n_tests: int, has_unremarkable: Any) -> bool:
+    """Without some scores in the null's less extreme half, the likelihood would choose pi0 = 0."""
+    if n_tests >= _FEWEST_TESTS and has_unremarkable:
+        return True
+    warn("There are too few tests, or too few large p-values, to estimate pi0. f1 is left out.")
+    return False
 
 
 def scattered(values: Floats, order: Indices, size: int) -> Floats:

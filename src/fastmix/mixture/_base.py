@@ -2,30 +2,27 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from fastmix._core.em import Run, Stopping, best_run, run_from
+from fastmix._core.em import Run, Stopping
 from fastmix._core.estimator import Estimator
-from fastmix._core.exceptions import CollapseWarning, ConvergenceWarning, warn
+from fastmix._core.exceptions import CollapseWarning, ConvergenceWarning, ImpossibleModelError, warn
 from fastmix._core.limits import require_memory
 from fastmix._core.options import check_choice, check_flag, check_integer, check_number, check_seed
 from fastmix._core.per_sample import as_labels, as_weights
 from fastmix._core.progress import Progress
-from fastmix._core.random import as_generator, task_streams
+from fastmix._core.random import as_generator
 from fastmix._core.table import Table, as_floats, as_table, non_finite_error
 from fastmix._core.threads import thread_count
 from fastmix._core.typing import Codes, Data, Floats, Indices, Mask, Seed
 from fastmix._kernels.family import Assignment, Family
 from fastmix._kernels.matrix import Matrix
 from fastmix._kernels.samples import Samples
-from fastmix.mixture._partitions import METHODS, Partition, Partitioner
-from fastmix.mixture._units import Units
-
-_SPARE_STARTS = 9  # tried, one at a time, while every start has collapsed
-_SPLIT_PASSES_FROM = 1e8  # multiply-adds a step at which threads share a pass, not the starts
+from fastmix._kernels.tails import Freedom, Tails
+from fastmix.mixture._problem import Problem
+from fastmix.mixture._search import INIT_PARAMS, Search
 
 
 def check_initial(name: str, value: Data, shape: tuple[int, ...]) -> Floats:
@@ -35,27 +32,19 @@ def check_initial(name: str, value: Data, shape: tuple[int, ...]) -> Floats:
     return array
 
 
-class Problem(ABC):
-    """One family on one data set, in standardised units. A new family implements this."""
-
-    units: Units
-    n_components: int
-
-    @abstractmethod
-    def family(self, n_workers: int) -> Family:
-        """A kernel object for one thread to drive."""
-
-    @abstractmethod
-    def start(self, family: Any, partition: Partition) -> Floats:
-        """A parameter vector that fits each part."""
-
-    @abstractmethod
-    def impose(self, parameters: Floats, given: dict[str, Floats]) -> None:
-        """Overwrite parts of a parameter vector with initial values in the units of X."""
-
-    @abstractmethod
-    def attributes(self, family: Any, parameters: Floats) -> dict[str, Any]:
-        """The fitted attributes, in the units of X."""
+def likelihood_attributes(
+    trace: Floats, hard: float, size: float, weight_unit: float
+) -> dict[str, Any]:
+    """`trace` starts before the first step; `hard` keeps only each sample's likeliest component."""
+    lower_bounds = trace[:-1] / size
+    return {
+        "n_iter_": len(trace) - 1,
+        "log_likelihood_": float(trace[-1] * weight_unit),
+        "trace_": trace[1:] * weight_unit,
+        "lower_bound_": float(lower_bounds[-1]) if len(lower_bounds) else -math.inf,
+        "lower_bounds_": lower_bounds,
+        "_training_totals": np.array([trace[-1], hard, size]),
+    }
 
 
 class Mixture(Estimator, ABC):
@@ -88,8 +77,8 @@ class Mixture(Estimator, ABC):
     lower_bound_: float
     lower_bounds_: Floats
     _redundant: Mask | None = None
-    _total_weight: float
-    _hard_log_likelihood: float
+    _training_totals: Floats
+    _n_free_df = 0
 
     @abstractmethod
     def _problem(
@@ -101,7 +90,6 @@ class Mixture(Estimator, ABC):
     def _initial_shapes(self, n_features: int) -> tuple[tuple[int, ...], ...]:
         """The shape of each of `_parameter_names`."""
 
-    @abstractmethod
     def _score(
         self,
         samples: Samples,
@@ -112,6 +100,7 @@ class Mixture(Estimator, ABC):
         labels: Codes | None,
     ) -> float:
         """The kernel's E-step under the fitted attributes. `ignored` features read as zero."""
+        raise NotImplementedError
 
     @abstractmethod
     def _n_parameters(self) -> int:
@@ -124,20 +113,25 @@ class Mixture(Estimator, ABC):
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Fit to samples x features `X`. A weight counts as that many copies; `y` is ignored."""
         table = as_table(X)
-        n_samples, n_features = table.values.shape
         g = check_integer("n_components", self.n_components)
-        if n_samples < max(g, 2):
-            raise ValueError(
-                f"X has n_samples={n_samples}, but n_components={g} needs at least {max(g, 2)}."
+        if len(table.values) < max(g, 2):
+            raise ImpossibleModelError(
+                f"X has n_samples={len(table.values)}; n_components={g} needs at least {max(g, 2)}."
             )
-        weights, weight_unit = None, 1.0
-        if sample_weight is not None:
-            weights = as_weights(sample_weight, "sample_weight", table)
-            # Small weights would otherwise loosen the rule on the total log-likelihood.
-            weight_unit = min(weights.max(), 1.0)
-            weights = weights / weight_unit
+        weights = (
+            None if sample_weight is None else as_weights(sample_weight, "sample_weight", table)
+        )
+        fitted = self._estimate(table, weights)
+        self._report(fitted)
+        self._commit(table, **fitted)
+        return self
+
+    def _estimate(self, table: Table, weights: Floats | None) -> dict[str, Any]:
+        # Small weights would loosen the rule on the total log-likelihood, and void BIC's penalty.
+        weight_unit = 1.0 if weights is None else min(weights.max(), 1.0)
+        weights = None if weights is None else weights / weight_unit
         ridge = 0.0 if self.reg_covar is None else check_number("reg_covar", self.reg_covar)
-        n_workers = thread_count(self.n_threads, 3e3 * n_samples * n_features * g)
+        n_workers = thread_count(self.n_threads, 3e3 * table.values.size * int(self.n_components))
         problem = self._problem(table, weights, ridge, n_workers)
         family = problem.family(n_workers)
         run = self._search(problem, family, table, n_workers)
@@ -146,31 +140,18 @@ class Mixture(Estimator, ABC):
                 "The likelihood is not finite. Check the initial values and X's scale."
             )
 
+        size, jacobian = problem.units.samples.total_weight, problem.log_jacobian()
+        trace, redundant = run.trace - jacobian, problem.units.redundant
         family.assign_by(Assignment.LIKELIEST)
-        units = problem.units
-        total_weight = units.samples.total_weight * weight_unit
-        jacobian = total_weight * float(np.log(units.scale).sum())
-        hard_log_likelihood = family.update(run.parameters, None) * weight_unit - jacobian
-        trace = run.trace * weight_unit - jacobian
-        lower_bounds = trace[:-1] / total_weight
-        redundant = units.redundant
-        attributes = problem.attributes(family, run.parameters)
-        self._report(run, trace)
-        self._commit(
-            table,
-            converged_=run.converged,
-            collapsed_=run.collapsed,
-            n_iter_=len(trace) - 1,
-            log_likelihood_=float(trace[-1]),
-            trace_=trace[1:],
-            lower_bound_=float(lower_bounds[-1]) if len(lower_bounds) else -math.inf,
-            lower_bounds_=lower_bounds,
-            _redundant=redundant if not ridge and redundant.any() else None,
-            _total_weight=total_weight,
-            _hard_log_likelihood=hard_log_likelihood,
-            **attributes,
-        )
-        return self
+        return {
+            "converged_": run.converged,
+            "collapsed_": run.collapsed,
+            "_redundant": redundant if not ridge and redundant.any() else None,
+            **likelihood_attributes(
+                trace, family.update(run.parameters, None) - jacobian, size, weight_unit
+            ),
+            **problem.attributes(family, run.parameters),
+        }
 
     def _stopping(self, total_weight: float) -> Stopping:
         return Stopping(
@@ -191,6 +172,9 @@ class Mixture(Estimator, ABC):
             source = name + ("_" if is_warm else "_init")
             if (value := getattr(self, source)) is not None:
                 given[name] = check_initial(source, value, shape)
+        df = self.__dict__.get("df_" if is_warm else "df_init")
+        if df is not None:
+            given["df"] = check_initial("df_init", df, (self.n_components,))
         if "weights" in given:
             shares = given["weights"].tolist()
             if min(shares) < 0 or abs(sum(shares) - 1) > 1e-6:
@@ -209,68 +193,41 @@ class Mixture(Estimator, ABC):
         return labels.codes
 
     def _search(self, problem: Problem, family: Family, table: Table, n_workers: int) -> Run:
-        units = problem.units
-        stopping = self._stopping(units.samples.total_weight)
+        stopping = self._stopping(problem.units.samples.total_weight)
         n_init = check_integer("n_init", self.n_init)
-        method = check_choice("init_params", self.init_params, METHODS)
+        method = check_choice("init_params", self.init_params, INIT_PARAMS)
         check_seed("random_state", self.random_state)
         given, labels = self._given_values(table), self._given_labels(table)
-        is_random = labels is None and "means" not in given
-        n_init = n_init if is_random else 1
-        shares_starts = n_workers > 1 and n_init > 1 and family.cost < _SPLIT_PASSES_FROM
-
-        def run_start(rng: "np.random.Generator | None") -> Run:
-            own = problem.family(1) if shares_starts else family
-            if len(given) == len(self._parameter_names):
-                start = np.zeros(own.n_parameters)
-            else:
-                partitioner = Partitioner(
-                    units, problem.n_components, 1 if shares_starts else n_workers
-                )
-                if rng is not None:
-                    partition = partitioner.draw(method, rng)
-                elif labels is not None:
-                    partition = partitioner.from_labels(labels)
-                else:
-                    partition = partitioner.from_centres(
-                        (given["means"] - units.centre) / units.scale
-                    )
-                start = problem.start(own, partition)
-            problem.impose(start, given)
-            return run_from(own, start, stopping, bar)
-
         with Progress(self.progress, n_init * stopping.max_iter, "EM") as bar:
-            if not is_random:
-                return run_start(None)
-            rng = as_generator(self.random_state, "random_state")
-            streams = [rng] if n_init == 1 else task_streams(rng, n_init)
-            best = best_run(
-                [partial(run_start, s) for s in streams], n_workers if shares_starts else 1
+            search = Search(problem, family, stopping, given, n_workers, bar)
+            if given and given.keys() >= set(self._parameter_names):
+                return search.from_given_values()
+            if labels is not None or problem.n_components == 1:
+                return search.from_labels(
+                    np.zeros(len(table.values), np.int32) if labels is None else labels
+                )
+            if "means" in given:
+                return search.from_given_means()
+            return search.from_random_starts(
+                method, n_init, as_generator(self.random_state, "random_state")
             )
-            for spare in range(_SPARE_STARTS if stopping.least_step is None else 0):
-                if not best.collapsed:
-                    break
-                method = METHODS[(spare + 2) % len(METHODS)]
-                best = max(best, run_start(rng), key=lambda run: run.merit)
-            return best
 
-    def _report(self, run: Run, trace: Floats) -> None:
+    def _report(self, fitted: dict[str, Any]) -> None:
         if self.verbose:
             interval = check_integer("verbose_interval", self.verbose_interval)
-            for step in [*range(0, len(trace) - 1, interval), len(trace) - 1]:
-                print(f"Iteration {step}: log-likelihood {trace[step]:.6f}")
-        if run.collapsed:
+            for step, total in enumerate(fitted["trace_"], start=1):
+                if step % interval == 0 or step == fitted["n_iter_"]:
+                    print(f"Iteration {step}: log-likelihood {total:.6f}")
+        if fitted["collapsed_"]:
             warn(
                 "Every start collapsed: a component sits on tied, collinear or too few samples, so "
                 "the likelihood is not comparable with other fits. Use fewer components or factors "
-                "or a simpler covariance, drop duplicated features, or set reg_covar.",
+                "or a simpler covariance, or set reg_covar.",
                 CollapseWarning,
             )
-        if not run.converged and len(trace) > 1:
-            warn(
-                f"EM did not converge in {len(trace) - 1} iterations. Raise max_iter.",
-                ConvergenceWarning,
-            )
+        if not fitted["converged_"] and fitted["n_iter_"]:
+            message = f"EM did not converge in {fitted['n_iter_']} iterations. Raise max_iter."
+            warn(message, ConvergenceWarning)
 
     def _expect(
         self,
@@ -339,28 +296,40 @@ class Mixture(Estimator, ABC):
     def _deviance_and_size(self, X: Data, hard: bool = False) -> tuple[float, float]:
         if X is None:
             self._require_fit()
-            total = self._hard_log_likelihood if hard else self.log_likelihood_
-            return -2 * total, self._total_weight
+            return -2 * float(self._training_totals[int(hard)]), float(self._training_totals[2])
         table = self._new_samples(X)
         total = self._expect(table, Assignment.LIKELIEST if hard else Assignment.POSTERIOR)
         return -2 * total, len(table.values)
 
+    def n_parameters(self) -> int:
+        """The number of free parameters, d."""
+        self._require_fit()
+        return self._n_parameters() + self._n_free_df
+
     def aic(self, X: Data = None) -> float:
         """``-2 log L + 2 d`` on `X`, by default the training data. Lower is better."""
-        return self._deviance_and_size(X)[0] + 2 * self._n_parameters()
+        return self._deviance_and_size(X)[0] + 2 * self.n_parameters()
 
     def bic(self, X: Data = None) -> float:
         """``-2 log L + d log n`` on `X`, by default the training data. Lower is better."""
         deviance, size = self._deviance_and_size(X)
-        return deviance + self._n_parameters() * math.log(size)
+        return deviance + self.n_parameters() * math.log(size)
 
     def icl(self, X: Data = None) -> float:
         """BIC less twice the summed log of each sample's largest posterior. Lower is better."""
         deviance, size = self._deviance_and_size(X, hard=True)
-        return deviance + self._n_parameters() * math.log(size)
+        return deviance + self.n_parameters() * math.log(size)
 
     def _n_informative(self) -> int:
         return int(self.means_.shape[1] - (0 if self._redundant is None else self._redundant.sum()))
+
+    def _fitted_tails(self) -> tuple[Tails | None, Floats | None]:
+        """For the kernel to score with; both are None for normal components."""
+        df = self.__dict__.get("df_")
+        if df is None:
+            return None, None
+        inverse_df = 1 / check_initial("df_", df, (len(self.weights_),))
+        return Tails(len(inverse_df), self._n_informative(), Freedom.FIXED, False), inverse_df
 
     def sample(self, n_samples: int = 1, *, rng: Seed = None) -> tuple[Floats, Indices]:
         """Draw samples and their components, grouped by component. `rng` overrides the seed."""
@@ -371,5 +340,11 @@ class Mixture(Estimator, ABC):
         )
         generator = as_generator(self.random_state if rng is None else rng)
         sizes = generator.multinomial(n_samples, self.weights_ / self.weights_.sum())
-        parts = [self._draw(k, size, generator) + self.means_[k] for k, size in enumerate(sizes)]
-        return np.concatenate(parts), np.repeat(np.arange(len(sizes)), sizes)
+        labels = np.repeat(np.arange(len(sizes)), sizes)
+        X = np.concatenate([self._draw(k, size, generator) for k, size in enumerate(sizes)])
+        if (df := self.__dict__.get("df_")) is not None:
+            X *= np.sqrt(df[labels] / generator.chisquare(df[labels]))[:, None]
+        return X + self._component_means()[labels], labels
+
+    def _component_means(self) -> Floats:
+        return self.means_

@@ -1,17 +1,18 @@
-"""The six covariance types, and a normal mixture of any of them as a problem for the driver."""
+"""The six covariance types, and normal or t mixtures of them as a problem for the driver."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmix._core.exceptions import ImpossibleModelError
 from fastmix._core.limits import require_memory
 from fastmix._core.table import Table
 from fastmix._core.threads import spread
 from fastmix._core.typing import Floats
-from fastmix._kernels.family import Assignment
 from fastmix._kernels.gaussian import GaussianFamily, Structure
-from fastmix.mixture._base import Problem
+from fastmix.mixture._degrees import Degrees
 from fastmix.mixture._partitions import Partition
+from fastmix.mixture._problem import Problem
 from fastmix.mixture._units import measure_units, set_conditional_floors
 
 _TOO_WIDE = "Use FactorMixture, or covariance_type='diag'."
@@ -49,9 +50,10 @@ class GaussianProblem(Problem):
         n_workers: int,
         n_components: int,
         kind: CovarianceType,
+        degrees: Degrees | None,
     ) -> None:
         n, d = table.values.shape
-        self.n_components, self._kind = n_components, kind
+        self.n_components, self._kind, self.degrees = n_components, kind, degrees
         self._is_full = kind.structure == Structure.FULL
         is_spherical = kind.structure == Structure.SPHERICAL
         self.units = measure_units(table, weights, ridge, is_spherical, n_workers)
@@ -59,13 +61,12 @@ class GaussianProblem(Problem):
         self._shape = kind.shape(n_components, d)
         if not self._is_full:
             return
-        if n <= d and not ridge:
-            n_copies = n if weights is None else max(n, weights.sum())
-            if n_copies <= d - self.units.redundant.sum():
-                raise ValueError(
-                    f"A full covariance of {d:,} features cannot be estimated from {n} samples. "
-                    + _TOO_WIDE
-                )
+        # A little short of samples is a collapse, which a fit reports; far short is hopeless.
+        if d > 2 * n and not ridge and np.sum(~self.units.redundant) > 2 * n:
+            raise ImpossibleModelError(
+                f"A full covariance of {d:,} features cannot be estimated from {n} samples. "
+                + _TOO_WIDE
+            )
         size = d * d * (1 if kind.tied else n_components)
         require_memory(12 * size, f"Full covariances of {d:,} features", _TOO_WIDE)
         set_conditional_floors(self.units, n_workers)
@@ -73,7 +74,13 @@ class GaussianProblem(Problem):
     def family(self, n_workers: int) -> GaussianFamily:
         units = self.units
         return GaussianFamily(
-            units.samples, self.n_components, *self._kind, units.floors, n_workers, spread
+            units.samples,
+            self.n_components,
+            *self._kind,
+            units.floors,
+            n_workers,
+            spread,
+            self._tails(),
         )
 
     def _means(self, parameters: Floats) -> Floats:
@@ -81,15 +88,14 @@ class GaussianProblem(Problem):
         return parameters[g : g * (1 + len(self.units.centre))].reshape(g, -1)
 
     def start(self, family: GaussianFamily, partition: Partition) -> Floats:
-        about, start = np.zeros((2, family.n_parameters))
+        about = np.zeros(family.n_parameters)
         self._means(about)[:] = partition.centres
-        family.assign_by(Assignment.GIVEN, partition.labels)
-        family.update(about, start)
-        family.assign_by(Assignment.POSTERIOR)
-        return start
+        return self._fit_parts(family, partition, about, 1)
 
     def impose(self, parameters: Floats, given: dict[str, Floats]) -> None:
         g = self.n_components
+        if self.degrees is not None:
+            self.degrees.impose(parameters[-g:], given.get("df"))
         if "weights" in given:
             parameters[:g] = given["weights"]
         if "means" in given:
@@ -129,4 +135,5 @@ class GaussianProblem(Problem):
             "precisions_": precisions,
             "precisions_cholesky_": factors,
             "_fitted_type": self._kind,
+            **(self.degrees.attributes(parameters[-self.n_components :]) if self.degrees else {}),
         }

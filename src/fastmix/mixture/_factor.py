@@ -1,9 +1,11 @@
 """Mixtures of factor analyzers."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from fastmix._core.em import Stopping
 from fastmix._core.options import check_choice, check_integer
 from fastmix._core.table import Table, non_finite_error
 from fastmix._core.threads import spread
@@ -12,7 +14,16 @@ from fastmix._kernels.factor import FactorFamily
 from fastmix._kernels.family import Assignment
 from fastmix._kernels.samples import Samples
 from fastmix.mixture._base import Mixture
+from fastmix.mixture._common_factors import (
+    COMMON_NAMES,
+    CommonFactorProblem,
+    expected_common_factors,
+)
+from fastmix.mixture._copies import refit_without_copies
+from fastmix.mixture._degrees import Degrees
 from fastmix.mixture._factor_problem import FactorProblem, parts_of
+
+_LEAST_REMAINING = 1e-4
 
 
 class FactorMixture(Mixture):
@@ -27,7 +38,11 @@ class FactorMixture(Mixture):
     n_factors : int
     uniqueness : {"shared", "separate"}
         Whether the components have one D.
-    loadings : {"separate"}
+    loadings : {"separate", "common"}
+        "common" gives all components one A, with ``B_i B_i' = A Omega_i A'`` and means in the span
+        of A (Baek, McLachlan and Flack 2010). That needs far fewer parameters, and a shared D.
+    df : None, "separate", "shared" or float
+        None gives normal components, and the rest t components as in `StudentMixture`.
     weights_init, means_init, loadings_init, uniquenesses_init : arrays or None
         Shaped as the attributes.
 
@@ -39,6 +54,10 @@ class FactorMixture(Mixture):
     means_, uniquenesses_ : (g, p) arrays
     loadings_ : (g, p, q) array
         Rotated so that ``B' D^-1 B`` is diagonal and descending.
+    df_ : (g,) array or None
+    common_loadings_, factor_means_, factor_covariances_ : arrays or None
+        For common loadings: A (p, q) with ``A' D^-1 A = I``, and each component's mean (g, q) and
+        covariance (g, q, q) of the factors.
     log_likelihood_, trace_, converged_, collapsed_, n_iter_
         As in `GaussianMixture`.
 
@@ -51,6 +70,14 @@ class FactorMixture(Mixture):
     """
 
     _parameter_names = ("weights", "means", "loadings", "uniquenesses")
+    n_factors: int
+    uniqueness: str
+    loadings: str
+    df: str | float | None
+    df_: Floats | None
+    common_loadings_: Floats | None = None
+    factor_means_: Floats | None
+    factor_covariances_: Floats | None
     loadings_: Floats
     uniquenesses_: Floats
     _shares_uniqueness = False
@@ -62,11 +89,12 @@ class FactorMixture(Mixture):
         *,
         uniqueness: str = "shared",
         loadings: str = "separate",
+        df: str | float | None = None,
         tol: float | None = None,
         reg_covar: float | None = None,
         max_iter: int = 10_000,
         n_init: int = 1,
-        init_params: str = "kmeans",
+        init_params: str = "auto",
         weights_init: Data = None,
         means_init: Data = None,
         loadings_init: Data = None,
@@ -80,33 +108,13 @@ class FactorMixture(Mixture):
         n_threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.n_components = n_components
-        self.n_factors = n_factors
-        self.uniqueness = uniqueness
-        self.loadings = loadings
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.loadings_init = loadings_init
-        self.uniquenesses_init = uniquenesses_init
-        self.labels_init = labels_init
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.accelerate = accelerate
-        self.n_threads = n_threads
-        self.progress = progress
+        self._store(locals())
 
     def _problem(
         self, table: Table, weights: Floats | None, ridge: float, n_workers: int
     ) -> FactorProblem:
-        check_choice("loadings", self.loadings, ("separate",))
-        return FactorProblem(
+        common = check_choice("loadings", self.loadings, ("separate", "common")) == "common"
+        return (CommonFactorProblem if common else FactorProblem)(
             table,
             weights,
             ridge,
@@ -115,7 +123,27 @@ class FactorMixture(Mixture):
             check_integer("n_factors", self.n_factors),
             check_choice("uniqueness", self.uniqueness, ("shared", "separate")) == "shared",
             self.accelerate is True,
+            None if self.df is None else Degrees.read(self.df, self.accelerate is True),
         )
+
+    def _stopping(self, total_weight: float) -> Stopping:
+        """A uniqueness can creep toward zero more slowly than Aitken's estimate assumes."""
+        return super()._stopping(total_weight)._replace(least_remaining=_LEAST_REMAINING)
+
+    def _given_values(self, table: Table) -> dict[str, Floats]:
+        given = super()._given_values(table)
+        if self.loadings == "common" and self.warm_start and self.common_loadings_ is not None:
+            given |= {name: getattr(self, name + "_") for name in COMMON_NAMES}
+        return given
+
+    def _estimate(self, table: Table, weights: Floats | None) -> dict[str, Any]:
+        fitted = super()._estimate(table, weights)
+        is_given = self.warm_start or any(
+            getattr(self, f"{n}_init") is not None for n in self._parameter_names
+        )
+        if not fitted["collapsed_"] or is_given:
+            return fitted
+        return refit_without_copies(self, table, weights) or fitted
 
     def _initial_shapes(self, n_features: int) -> tuple[tuple[int, ...], ...]:
         g, p = self.n_components, n_features
@@ -132,18 +160,25 @@ class FactorMixture(Mixture):
         factor_scores: Floats | None = None,
     ) -> float:
         g, p, q = len(self.weights_), samples.n_features, np.shape(self.loadings_)[-1]
-        family = FactorFamily(samples, g, q, False, None, self._scoring_workers(samples), spread)
+        tails, inverse_df = self._fitted_tails()
+        family = FactorFamily(
+            samples, g, q, False, None, self._scoring_workers(samples), spread, tails
+        )
         parameters = np.zeros(family.n_parameters)
-        for part, name in zip(parts_of(parameters, g, p, q), self._parameter_names, strict=True):
+        parts = parts_of(parameters, g, p, q)
+        parts.inverse_df[:] = 0 if inverse_df is None else inverse_df
+        for part, name in zip(parts, self._parameter_names, strict=False):
             part[:] = getattr(self, name + "_")
         if ignored is not None:
-            parts_of(parameters, g, p, q).means[:, ignored] = 0
+            parts.means[:, ignored] = 0
         family.assign_by(assignment)
         return family.score(parameters, log_density, posterior, labels, factor_scores)
 
     def transform(self, X: Data) -> Floats:
         """The expected factors of each sample, averaged over components by their posteriors."""
         table = self._new_samples(X)
+        if self.common_loadings_ is not None:
+            return expected_common_factors(self, table)
         scores = np.zeros((len(table.values), self.loadings_.shape[2]))
         samples = self._read(table, self._redundant)
         total = self._score(
@@ -159,6 +194,8 @@ class FactorMixture(Mixture):
 
     def _n_parameters(self) -> int:
         (g, _, q), p = self.loadings_.shape, self._n_informative()
+        if self.common_loadings_ is not None:  # the overall mean, A, D, and each xi and Omega
+            return int(g - 1 + p * (q + 2) - q * (q + 1) + g * (q + q * (q + 1) // 2))
         n_uniquenesses = p if self._shares_uniqueness else g * p
         return int(g - 1 + g * (p + p * q - q * (q - 1) // 2) + n_uniquenesses)
 

@@ -11,6 +11,7 @@ from fastmix._kernels.gaussian import GaussianFamily, Structure
 from fastmix._kernels.samples import Samples
 from fastmix.mixture._base import Mixture
 from fastmix.mixture._covariance import COVARIANCE_TYPES, CovarianceType, GaussianProblem
+from fastmix.mixture._degrees import Degrees
 
 
 class GaussianMixture(Mixture):
@@ -33,9 +34,10 @@ class GaussianMixture(Mixture):
         The most EM steps for one start.
     n_init : int
         The number of starts. One that collapses loses to any that does not.
-    init_params : {"kmeans", "k-means++", "random", "random_from_data"}
-        How a start partitions the samples. Features are standardised for it, except under the
-        spherical types.
+    init_params : str
+        How a start partitions the samples: "kmeans", "k-means++", "random", "random_from_data",
+        "ward", "pca" or "quantiles". "auto" makes short runs from all of these and finishes the
+        best; with a numeric `tol` it is "kmeans".
     weights_init, means_init, precisions_init : arrays or None
     labels_init : (n_samples,) labels or None
         A partition to start from. Components follow the sorted labels.
@@ -72,6 +74,7 @@ class GaussianMixture(Mixture):
     """
 
     _parameter_names = ("weights", "means", "precisions")
+    covariance_type: str
     covariances_: Floats
     precisions_: Floats
     precisions_cholesky_: Floats
@@ -86,7 +89,7 @@ class GaussianMixture(Mixture):
         reg_covar: float | None = None,
         max_iter: int = 10_000,
         n_init: int = 1,
-        init_params: str = "kmeans",
+        init_params: str = "auto",
         weights_init: Data = None,
         means_init: Data = None,
         precisions_init: Data = None,
@@ -99,24 +102,10 @@ class GaussianMixture(Mixture):
         n_threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.labels_init = labels_init
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.accelerate = accelerate
-        self.n_threads = n_threads
-        self.progress = progress
+        self._store(locals())
+
+    def _degrees(self) -> Degrees | None:
+        return None
 
     def _asked_type(self) -> CovarianceType:
         return COVARIANCE_TYPES[
@@ -127,7 +116,9 @@ class GaussianMixture(Mixture):
         self, table: Table, weights: Floats | None, ridge: float, n_workers: int
     ) -> GaussianProblem:
         g = int(self.n_components)
-        return GaussianProblem(table, weights, ridge, n_workers, g, self._asked_type())
+        return GaussianProblem(
+            table, weights, ridge, n_workers, g, self._asked_type(), self._degrees()
+        )
 
     def _initial_shapes(self, n_features: int) -> tuple[tuple[int, ...], ...]:
         g = self.n_components
@@ -153,9 +144,14 @@ class GaussianMixture(Mixture):
             means = means * ~ignored
             if kind.structure == Structure.FULL:
                 factors = np.where(ignored, np.eye(d), factors)
-        family = GaussianFamily(samples, g, *kind, None, self._scoring_workers(samples), spread)
+        tails, inverse_df = self._fitted_tails()
+        family = GaussianFamily(
+            samples, g, *kind, None, self._scoring_workers(samples), spread, tails
+        )
         family.assign_by(assignment)
-        return family.score(weights, means, factors.ravel(), log_density, posterior, labels)
+        return family.score(
+            weights, means, factors.ravel(), inverse_df, log_density, posterior, labels
+        )
 
     def _n_parameters(self) -> int:
         g, d = len(self.weights_), self._n_informative()

@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmix._core.blas import serial_blas
 from fastmix._core.em import climb
+from fastmix._core.exceptions import ImpossibleModelError
 from fastmix._core.threads import checkpoint, spread
-from fastmix._core.typing import Codes, Floats
+from fastmix._core.typing import Codes, Floats, Indices
 from fastmix._kernels.ascent import Ascent
 from fastmix._kernels.family import Assignment
 from fastmix._kernels.gaussian import GaussianFamily, Structure
 from fastmix._kernels.seeding import add_centre
 from fastmix.mixture._units import Units
 
-METHODS = ("kmeans", "k-means++", "random", "random_from_data")
+METHODS = ("kmeans", "k-means++", "random", "random_from_data", "ward", "pca", "quantiles")
 
+_WARD_SAMPLES = 100
 _KMEANS_STEPS = 100
 _KMEANS_GAIN = 1e-4  # for each sample, in standardised squared distance
 
@@ -25,10 +28,29 @@ class Partition(NamedTuple):
     centres: Floats  # (g, p), close to the means of the parts
 
 
+def ward_labels(points: Floats, n_clusters: int) -> Indices:
+    from scipy.cluster.hierarchy import linkage
+    from scipy.spatial.distance import pdist
+
+    return cut_linkage(linkage(pdist(points), "ward"), n_clusters)
+
+
+def cut_linkage(merges: Floats, n_clusters: int) -> Indices:
+    """Undo the last merges. Unlike a cut by height, ties cannot change how many clusters result."""
+    n = len(merges) + 1
+    parent = np.arange(2 * n - 1)
+    parent[merges[: n - n_clusters, :2].astype(np.intp)] = np.arange(n, 2 * n - n_clusters)[:, None]
+    for _ in range(n.bit_length()):
+        parent = parent[parent]
+    return np.unique(parent[:n], return_inverse=True)[1]
+
+
 class Partitioner:
     """k-means is the hard form of the tied spherical mixture, and runs on its kernel."""
 
     def __init__(self, units: Units, n_components: int, n_workers: int) -> None:
+        self._units, self._has_enough = units, False
+        self._sketched: tuple[Floats, Floats] | None = None
         self._samples, self._shape = units.samples, (n_components, units.samples.n_features)
         self._family = GaussianFamily(
             units.samples, n_components, Structure.SPHERICAL, True, units.floors, n_workers, spread
@@ -54,6 +76,10 @@ class Partitioner:
     def from_centres(self, centres: Floats) -> Partition:
         return self._step(centres, Assignment.NEAREST, np.empty(self._samples.n_samples, np.int32))
 
+    def from_means(self, means: Floats) -> Partition:
+        """`means` is in the units of X."""
+        return self.from_centres((means - self._units.centre) * self._units.multiplier)
+
     def seeds(self, rng: "np.random.Generator", by_distance: bool = True) -> Floats:
         """Distinct samples, drawn by k-means++ or else by weight alone."""
         g = self._shape[0]
@@ -62,27 +88,66 @@ class Partitioner:
         potential = self._samples.total_weight
         for k in range(g):
             if potential == 0:
-                raise ValueError(
+                raise ImpossibleModelError(
                     f"n_components={g} is more than the {k} distinct sample(s) of X. Lower it."
                 )
             targets = draws[k, : None if k else 1] * potential
             potential = add_centre(self._samples, nearest, targets, k == 0, by_distance, centres[k])
             checkpoint()
+        self._has_enough = True
         return centres
 
-    def kmeans(self, centres: Floats) -> Partition:
+    def lloyd(self, centres: Floats, least_gain: float, n_steps: int) -> tuple[Floats, Ascent]:
         self._family.assign_by(Assignment.NEAREST)
         parameters = self._parameters(centres)
-        least_gain = _KMEANS_GAIN * self._samples.total_weight
-        ascent = Ascent(self._family, parameters, False, least_gain, 0)
-        climb(ascent, _KMEANS_STEPS)
+        ascent = Ascent(self._family, parameters, False, least_gain * self._samples.total_weight, 0)
+        climb(ascent, n_steps)
         ascent.write(parameters)
-        return self.from_centres(self._centres(parameters))
+        return self._centres(parameters), ascent
+
+    def _sketch(self, rng: "np.random.Generator") -> tuple[Floats, Floats]:
+        """A standardised subsample, and its coordinates on its principal axes, largest first."""
+        if self._sketched is None:
+            size = max(_WARD_SAMPLES, 10 * self._shape[0])
+            rows = self._units.standardised(self._units.draw_rows(size, rng))
+            centred = rows - rows.mean(axis=0)
+            with serial_blas(min(rows.shape) > 24):
+                if rows.shape[1] <= len(rows):
+                    scores = centred @ np.linalg.eigh(centred.T @ centred)[1]
+                else:
+                    variances, axes = np.linalg.eigh(centred @ centred.T)
+                    scores = axes * np.sqrt(np.abs(variances))
+            self._sketched = rows, scores[:, ::-1]
+        return self._sketched
+
+    def _from_sketch(self, method: str, rng: "np.random.Generator") -> Partition:
+        """Ward's method on all axes or on the leading ones, or equal slices along the first."""
+        g, (rows, scores) = self._shape[0], self._sketch(rng)
+        if method == "quantiles":
+            labels = scores[:, 0].argsort(kind="stable").argsort() * g // len(rows)
+        else:
+            labels = ward_labels(
+                np.ascontiguousarray(scores[:, : g if method == "pca" else None]), g
+            )
+        if len(rows) == self._samples.n_samples:
+            return self.from_labels(labels.astype(np.int32))
+        # For t components, an outlier must not take its part's centre with it.
+        middle = np.median if method == "quantiles" else np.mean
+        parts = (rows[labels == k] for k in range(g))
+        return self.from_centres(
+            np.array([middle(part if len(part) else rows, axis=0) for part in parts])
+        )
 
     def draw(self, method: str, rng: "np.random.Generator") -> Partition:
-        if method == "random":
-            self.seeds(rng, by_distance=False)  # refuses more components than distinct samples
-            dealt = np.arange(self._samples.n_samples, dtype=np.int32) % self._shape[0]
-            return self.from_labels(rng.permutation(dealt))
-        centres = self.seeds(rng, by_distance=method != "random_from_data")
-        return self.kmeans(centres) if method == "kmeans" else self.from_centres(centres)
+        by_distance = method in ("kmeans", "k-means++")
+        if by_distance or method == "random_from_data":
+            centres = self.seeds(rng, by_distance)
+            if method == "kmeans":
+                centres = self.lloyd(centres, _KMEANS_GAIN, _KMEANS_STEPS)[0]
+            return self.from_centres(centres)
+        if not self._has_enough:
+            self.seeds(rng, by_distance=False)
+        if method != "random":
+            return self._from_sketch(method, rng)
+        dealt = np.arange(self._samples.n_samples, dtype=np.int32) % self._shape[0]
+        return self.from_labels(rng.permutation(dealt))

@@ -1,12 +1,12 @@
 """The standardised units in which mixtures are fitted, and the variance floors in those units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastmix._core.table import Table, non_finite_error
 from fastmix._core.threads import spread
-from fastmix._core.typing import Floats, Mask
+from fastmix._core.typing import Array, Floats, Indices, Mask
 from fastmix._kernels.family import Assignment
 from fastmix._kernels.gaussian import GaussianFamily, Structure
 from fastmix._kernels.matrix import Matrix
@@ -26,10 +26,29 @@ _CONSTANT_SPREAD = 1e-6  # the standard deviation reported for a constant, relat
 class Units:
     """Fits see (X - centre) / scale, so neither starts nor floors depend on the units of X."""
 
-    samples: Samples
+    values: Array
+    weights: Floats | None
     centre: Floats
     scale: Floats
+    multiplier: Floats  # 1 / scale, and 0 for a constant
     floors: Floats  # (4, p)
+
+    def __post_init__(self) -> None:
+        self.samples = Samples(Matrix(self.values), self.centre, self.multiplier, self.weights)
+
+    def on_rows(self, rows: Indices) -> "Units":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, values=self.values[rows], weights=weights)
+
+    def draw_rows(self, size: int, rng: "np.random.Generator") -> Indices:
+        """Up to `size` of the samples that have weight, in order."""
+        pool = None if self.weights is None else self.weights.nonzero()[0]
+        n = len(self.values) if pool is None else len(pool)
+        rows = np.arange(n) if n <= size else np.sort(rng.choice(n, size, replace=False))
+        return rows if pool is None else pool[rows]
+
+    def standardised(self, rows: Indices | slice) -> Floats:
+        return (self.values[rows] - self.centre) * self.multiplier
 
     @property
     def redundant(self) -> Mask:
@@ -79,7 +98,21 @@ def measure_units(
         floors[EXEMPT, constant] = 1
     if ridge:
         floors[RIDGE] = ridge / scale**2
-    return Units(Samples(matrix, centre, multiplier, weights), centre, scale, floors)
+    return Units(table.values, weights, centre, scale, multiplier, floors)
+
+
+def _holds_locally(units: Units, relations: Floats, rank: int) -> Mask:
+    """Which linear relations among the features are real, column by column.
+
+    Far-apart clusters mimic one, but pairs within a cluster break it. So do too few samples.
+    """
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(units.standardised(units.draw_rows(max(2000, 4 * rank), rng)))
+    if len(np.unique(rows, axis=0)) <= rank + 1:
+        return np.zeros(relations.shape[1], bool)
+    steps, relations = rows[1:] - rows[:-1], relations / np.abs(relations).max(axis=0)
+    sizes = np.abs(steps) @ (np.abs(relations) + 1e-11)
+    return np.mean(np.abs(steps @ relations) > 1e-3 * sizes, axis=0) < 0.01
 
 
 def set_conditional_floors(units: Units, n_workers: int) -> None:
@@ -96,8 +129,10 @@ def set_conditional_floors(units: Units, n_workers: int) -> None:
     family.factorisations(moments, factors)
     left = factors[0, :: p + 1] ** 2
     # Rounding leaves a singular covariance about 1e-16 of its diagonal, times its condition.
-    floors[RELATIVE] = np.minimum(1e-3 * left, 1e-10)
-    duplicate = left < 1.01 * _DUPLICATE
+    floors[RELATIVE] = (1e-3 * left).clip(1e-14, 1e-10)
+    duplicate = (left < 1.01 * _DUPLICATE) & ~units.redundant
     if duplicate.any() and not floors[RIDGE].any():
+        rank = int(np.sum(~duplicate & ~units.redundant))
+        duplicate[duplicate] = _holds_locally(units, factors[1].reshape(p, p)[:, duplicate], rank)
         floors[ABSOLUTE, duplicate] = np.maximum(floors[ABSOLUTE, duplicate], _DUPLICATE)
         floors[EXEMPT, duplicate] = 1

@@ -1,0 +1,137 @@
+"""Clest: the number of clusters that is best reproduced on held-out samples."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastmix._core.options import check_integer, check_number
+from fastmix._core.random import as_generator
+from fastmix._core.resampling import run_tasks
+from fastmix._core.results import Result, frame
+from fastmix._core.typing import Data, Floats, Indices, Seed
+from fastmix.cluster._kmeans import KMeans
+from fastmix.cluster._reference import Reference, partitions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ClestResult(Result):
+    """`n_clusters` is the choice. The arrays have an entry for each of `sizes`.
+
+    Attributes
+    ----------
+    agreement, null_agreement : arrays
+        The median Fowlkes-Mallows index over splits, for X and on average for the references.
+    pvalue : array
+        Of the excess agreement, adjusted for trying every size.
+    """
+
+    n_clusters: int
+    sizes: Indices
+    agreement: Floats
+    null_agreement: Floats
+    pvalue: Floats
+
+    def to_frame(self) -> "pd.DataFrame":
+        names = ("agreement", "null_agreement", "pvalue")
+        return frame({name: getattr(self, name) for name in names}, self.sizes, "n_clusters")
+
+    def _summary(self) -> str:
+        return f"{self.n_clusters} cluster(s), of at most {self.sizes[-1]}"
+
+
+def _discriminate(learning: Floats, labels: Indices, test: Floats) -> Indices:
+    """Diagonal linear discriminant analysis, on centred data."""
+    members = labels == np.arange(labels.max() + 1)[:, None]
+    means = members @ learning / members.sum(axis=1)[:, None]
+    squares = np.sum((learning - means[labels]) ** 2, axis=0)
+    weights = means / (
+        squares + 1e-12 * (squares + np.ptp(means, axis=0) ** 2) + np.finfo(float).tiny
+    )
+    return np.argmax(test @ weights.T - np.sum(weights * means, axis=1) / 2, axis=1)
+
+
+def _fowlkes_mallows(a: Indices, b: Indices) -> float:
+    """0 if either side found no clusters."""
+    both, in_a, in_b = (np.sum(np.bincount(x) ** 2) - len(x) for x in (a * (b.max() + 1) + b, a, b))
+    return both / np.sqrt(float(in_a) * in_b) if both and np.ptp(a) and np.ptp(b) else 0.0
+
+
+def clest(
+    X: Data,
+    clusterer: Any = None,
+    *,
+    max_clusters: int = 5,
+    n_splits: int = 20,
+    n_references: int = 20,
+    max_pvalue: float = 0.05,
+    min_difference: float = 0.05,
+    reference: str = "pca",
+    rng: Seed = None,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> ClestResult:
+    """Choose the number of clusters by Clest (Dudoit and Fridlyand 2002).
+
+    Two thirds of the samples are clustered and train a classifier. Its predictions for the rest are
+    compared with a clustering of the rest. The choice is the size whose agreement most exceeds that
+    of uniform data, if it does so by `min_difference` and significantly; otherwise it is 1.
+
+    `X`, `clusterer` and `reference` are as in `gap_statistic`.
+    """
+    source = Reference(
+        X, KMeans(n_init=3) if clusterer is None else clusterer, reference, rotates=False
+    )
+    n, sizes = len(source.values), range(2, check_integer("max_clusters", max_clusters, 2) + 1)
+    if n // 3 <= max_clusters:
+        raise ValueError(
+            f"A third of the {n} samples cannot form max_clusters={max_clusters} clusters."
+        )
+    n_splits, n_references = (
+        check_integer("n_splits", n_splits),
+        check_integer("n_references", n_references),
+    )
+    max_pvalue, min_difference = (
+        check_number("max_pvalue", max_pvalue, most=1),
+        check_number("min_difference", min_difference),
+    )
+    if (1 + n_references) * max_pvalue < 1:
+        raise ValueError(
+            f"n_references={n_references} cannot reach max_pvalue={max_pvalue}. Raise either."
+        )
+
+    def agreements(number: int, stream: "np.random.Generator") -> Floats:
+        values, indices = source.draw(stream) if number else source.values, []
+        centred = values - values[0]
+        for _ in range(n_splits):
+            test, learning = np.split(stream.permutation(n), [n // 3])
+            taught, found = (
+                partitions(source.clusterer, values[rows], sizes, stream)
+                for rows in (learning, test)
+            )
+            predicted = (
+                _discriminate(centred[learning], labels, centred[test]) for labels in taught
+            )
+            indices.append(list(map(_fowlkes_mallows, predicted, found)))
+        return np.median(indices, axis=0)
+
+    medians = np.array(
+        run_tasks(
+            agreements, 1 + n_references, as_generator(rng), n_threads, progress, "references"
+        )
+    )
+    # Each size is judged against the references' best size, since X gets that choice too.
+    excess = medians - medians.mean(axis=0)
+    pvalue = (1 + np.sum(excess[1:].max(axis=1) >= excess[0, :, None], axis=1)) / (1 + n_references)
+    difference = medians[0] - medians[1:].mean(axis=0)
+    passes = (pvalue <= max_pvalue) & (difference >= min_difference)
+    return ClestResult(
+        n_clusters=sizes[int(np.where(passes, difference, -1).argmax())] if passes.any() else 1,
+        sizes=np.array(sizes),
+        agreement=medians[0],
+        null_agreement=medians[1:].mean(axis=0),
+        pvalue=pvalue,
+    )

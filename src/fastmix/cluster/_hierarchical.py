@@ -1,0 +1,139 @@
+"""Hierarchical clustering, on SciPy's linkage."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastmix._core.limits import require_memory
+from fastmix._core.options import check_choice, check_integer
+from fastmix._core.results import Result, frame, read_only
+from fastmix._core.table import as_table, non_finite_error
+from fastmix._core.typing import Array, Data, Floats, Indices
+from fastmix.mixture._partitions import cut_linkage
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_METHODS = ("average", "complete", "single", "weighted", "ward")
+_FEW_FEATURES = 16  # up to here, direct differences beat a matrix product
+_BLOCK_VALUES = 2**22
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Dendrogram(Result):
+    """`linkage` is in SciPy's format."""
+
+    linkage: Floats
+    metric: str
+    method: str
+    names: Array | None
+
+    @cached_property
+    def order(self) -> Indices:
+        """The rows from left to right."""
+        from scipy.cluster.hierarchy import leaves_list
+
+        return read_only(leaves_list(self.linkage).astype(np.intp))
+
+    def labels(self, n_clusters: int) -> Indices:
+        """Cut the tree into exactly this many clusters."""
+        if check_integer("n_clusters", n_clusters) > len(self.linkage) + 1:
+            raise ValueError(
+                f"n_clusters={n_clusters} is more than the {len(self.linkage) + 1} rows."
+            )
+        return cut_linkage(self.linkage, n_clusters)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each merge."""
+        left, right, height, size = self.linkage.T
+        columns = {
+            "left": left.astype(int),
+            "right": right.astype(int),
+            "height": height,
+            "size": size.astype(int),
+        }
+        return frame(columns, None, "merge")
+
+    def _summary(self) -> str:
+        return f"{len(self.linkage) + 1:,} rows, {self.method} linkage on {self.metric} distance"
+
+
+def _squared_distances(points: Floats) -> Floats:
+    """In SciPy's condensed order. Close pairs, which a product would blur, are redone directly."""
+    from scipy.spatial.distance import pdist
+
+    n = len(points)
+    if points.shape[1] <= _FEW_FEATURES:
+        return pdist(points, "sqeuclidean")
+    norms, distances = np.einsum("ij,ij->i", points, points), np.empty(n * (n - 1) // 2)
+    height, filled = max(1, _BLOCK_VALUES // n), 0
+    for first in range(0, n, height):
+        block = points[first : first + height] @ points[first:].T
+        sums = norms[first : first + height, None] + norms[first:]
+        block *= -2
+        block += sums
+        upper = np.arange(n - first) > np.arange(len(block))[:, None]
+        close = (block < 1e-5 * sums) & upper
+        for row in close.any(axis=1).nonzero()[0]:
+            differences = points[first:][close[row]] - points[first + row]
+            block[row, close[row]] = np.einsum("ij,ij->i", differences, differences)
+        pairs = block[upper]
+        distances[filled : filled + len(pairs)] = pairs
+        filled += len(pairs)
+    return distances
+
+
+def hierarchical(X: Data, *, metric: str = "correlation", method: str = "average") -> Dendrogram:
+    """Cluster the rows of X by successive merges. To cluster genes, pass ``X.T``.
+
+    Parameters
+    ----------
+    metric : {"correlation", "euclidean"}
+        Correlation distance is 1 - r.
+    method : {"average", "complete", "single", "weighted", "ward"}
+        Ward's method needs Euclidean distance.
+
+    Examples
+    --------
+    >>> hierarchical([[1, 2, 3], [9, 7, 1], [2, 4, 7]]).labels(2).tolist()
+    [1, 0, 1]
+    """
+    from scipy.cluster.hierarchy import linkage
+
+    table = as_table(X)
+    by_correlation = check_choice("metric", metric, ("correlation", "euclidean")) == "correlation"
+    if check_choice("method", method, _METHODS) == "ward" and by_correlation:
+        raise ValueError("method='ward' needs metric='euclidean'.")
+    n = len(table.values)
+    if n < 2:
+        raise ValueError("X needs at least two rows to be clustered.")
+    require_memory(
+        n * n + table.values.size,
+        f"The distances among {n:,} rows",
+        "Filter them first, or use KMeans.",
+    )
+    values = table.values
+    with np.errstate(invalid="ignore", over="ignore"):
+        points = np.subtract(
+            values, values[:, :1] if by_correlation else values[0], dtype=np.float64
+        )
+        points -= points.mean(axis=int(by_correlation), keepdims=True)
+        norms = np.sqrt(np.einsum("ij,ij->i", points, points))
+    if not np.isfinite(norms).all():
+        raise non_finite_error(table)
+    if by_correlation:
+        if not norms.all():
+            raise ValueError(
+                f"Row {norms.argmin()} of X is constant, so it has no correlation. Drop it."
+            )
+        points /= norms[:, None]
+    distances = _squared_distances(points)
+    distances = (
+        np.multiply(distances, 0.5, out=distances)
+        if by_correlation
+        else np.sqrt(distances, out=distances)
+    )
+    names = None if table.index is None else table.index.to_numpy()
+    return Dendrogram(linkage=linkage(distances, method), metric=metric, method=method, names=names)

@@ -1,0 +1,134 @@
+"""k-means, as the hard form of the tied spherical normal mixture."""
+
+from typing import Self
+
+import numpy as np
+
+from fastmix._core.estimator import Estimator
+from fastmix._core.exceptions import ConvergenceWarning, warn
+from fastmix._core.options import check_integer, check_number
+from fastmix._core.per_sample import as_weights
+from fastmix._core.random import as_generator, task_streams
+from fastmix._core.table import Table, as_table, non_finite_error
+from fastmix._core.threads import map_tasks, spread, thread_count
+from fastmix._core.typing import Data, Floats, Indices, Seed
+from fastmix._kernels.ascent import Ascent
+from fastmix._kernels.family import Assignment
+from fastmix._kernels.gaussian import GaussianFamily, Structure
+from fastmix._kernels.matrix import Matrix
+from fastmix._kernels.samples import Samples
+from fastmix.mixture._partitions import Partitioner
+from fastmix.mixture._units import measure_units
+
+
+class KMeans(Estimator):
+    """k-means from k-means++ seeds, by Lloyd's algorithm.
+
+    Parameters
+    ----------
+    n_clusters, n_init, max_iter : int
+    tol : float
+        Stop when a step lowers the inertia by less than this share of one feature's total squares.
+    random_state, n_threads
+
+    Attributes
+    ----------
+    cluster_centers_ : (n_clusters, n_features) array
+    labels_ : (n_samples,) array
+    inertia_ : float
+        The weighted sum of squared distances to the nearest centres.
+    n_iter_ : int
+    converged_ : bool
+    """
+
+    _kind = "clusterer"
+    cluster_centers_: Floats
+    labels_: Indices
+    inertia_: float
+    n_iter_: int
+    converged_: bool
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_init: int = 10,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Fit to samples x features `X`; `y` is ignored."""
+        table, k = as_table(X), check_integer("n_clusters", self.n_clusters)
+        if k > len(table.values):
+            raise ValueError(f"n_clusters={k} is more than n_samples={len(table.values)}.")
+        weights = (
+            None if sample_weight is None else as_weights(sample_weight, "sample_weight", table)
+        )
+        n_init, max_iter = (
+            check_integer("n_init", self.n_init),
+            check_integer("max_iter", self.max_iter),
+        )
+        least_gain = max(check_number("tol", self.tol) / 2, 1e-14)
+        rng = as_generator(self.random_state, "random_state")
+        n_workers = thread_count(self.n_threads, 30.0 * table.values.size * k * n_init)
+        units = measure_units(table, weights, 0.0, True, n_workers)
+        shares_starts = n_init >= 2 * n_workers > 2 and table.values.size * k > 20_000
+        shared = Partitioner(units, k, n_workers)
+
+        def run(stream: "np.random.Generator") -> tuple[Floats, Ascent]:
+            partitioner = Partitioner(units, k, 1) if shares_starts else shared
+            return partitioner.lloyd(partitioner.seeds(stream), least_gain, max_iter)
+
+        streams = task_streams(rng, n_init) if table.values.size * k > 20_000 else [rng] * n_init
+        runs = map_tasks(run, streams, n_workers if shares_starts else 1)
+        centres, ascent = max(runs, key=lambda run: run[1].log_likelihood)
+        centres = centres * units.scale + units.centre
+        labels, inertia = self._nearest(table, centres, weights)
+        if not ascent.converged:
+            warn(
+                f"k-means did not converge in {max_iter} iterations. Raise max_iter.",
+                ConvergenceWarning,
+            )
+        self._commit(
+            table,
+            cluster_centers_=centres,
+            labels_=labels,
+            inertia_=inertia,
+            n_iter_=ascent.n_steps,
+            converged_=ascent.converged,
+        )
+        return self
+
+    def _nearest(
+        self, table: Table, centres: Floats, weights: Floats | None = None
+    ) -> tuple[Indices, float]:
+        k, labels = len(centres), np.empty(len(table.values), np.int32)
+        samples = Samples(Matrix(table.values), weights=weights)
+        n_workers = thread_count(self.n_threads, 3.0 * table.values.size * k)
+        family = GaussianFamily(samples, k, Structure.SPHERICAL, True, None, n_workers, spread)
+        family.assign_by(Assignment.NEAREST)
+        inertia = -2 * family.score(np.ones(k), centres, np.ones(1), None, None, None, labels)
+        if not np.isfinite(inertia):
+            raise non_finite_error(table)
+        return labels.astype(np.intp), inertia
+
+    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Indices:
+        """Fit, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def predict(self, X: Data) -> Indices:
+        """The nearest centre of each sample."""
+        return self._nearest(self._new_samples(X), self.cluster_centers_)[0]
+
+    def score(self, X: Data, y: Data = None) -> float:
+        """Minus the inertia of these samples."""
+        return -self._nearest(self._new_samples(X), self.cluster_centers_)[1]

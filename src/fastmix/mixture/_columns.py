@@ -1,0 +1,281 @@
+"""A one-dimensional mixture for each feature."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastmix._core.exceptions import ConvergenceWarning, warn
+from fastmix._core.options import check_choice, check_integer
+from fastmix._core.progress import Progress
+from fastmix._core.random import as_generator
+from fastmix._core.results import Result, frame
+from fastmix._core.table import Table, as_table, in_fitted_order, non_finite_error
+from fastmix._core.threads import cut, map_tasks, thread_count
+from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
+from fastmix._kernels.columns import Outcome, fit_starts
+from fastmix._kernels.tails import Freedom
+from fastmix.mixture._degrees import Degrees
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LEAST_VARIANCE = 1e-20
+_TOLERANCE = 1e-3
+_MOST_CYCLES = 3333
+_BLOCK_VALUES = 2**17  # features x samples x starts
+_STATUS = np.array(["ok", "ok", "collapsed", "constant", "too few values"], dtype=object)
+_CONSTANT, _TOO_FEW = 3, 4
+
+
+class ColumnModel(NamedTuple):
+    n_components: int
+    degrees: Degrees | None
+    tied: bool
+    cuts: Floats  # (starts, g - 1): the shares of the sorted values at which each start splits
+
+
+def _likeliest(
+    values: Floats, weights: Floats, means: Floats, variances: Floats, df: Floats | None
+) -> Indices:
+    """`values` is (features, samples), and the parameters (features, g). -1 where there is none."""
+    from scipy.special import gammaln
+
+    with np.errstate(all="ignore"):
+        distances = (values[:, None] - means[:, :, None]) ** 2 / variances[:, :, None]
+        norms = np.log(weights) - np.log(variances) / 2
+        if df is not None:
+            norms += gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df) / 2
+            distances = (df + 1)[:, :, None] * np.log1p(distances / df[:, :, None])
+        scores = norms[:, :, None] - distances / 2
+    return np.where(np.isnan(scores[:, 0]), -1, scores.argmax(axis=1))
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ColumnFits(Result):
+    """A mixture for each feature, with components in order of their means.
+
+    Attributes
+    ----------
+    weights, means, variances, sizes : (n_features, n_components) arrays
+        For t components `variances` are squared scales. `sizes` counts samples by posterior.
+    df : (n_features, n_components) array or None
+    log_likelihood, bic, converged, collapsed : (n_features,) arrays
+    status : (n_features,) array of str
+        "ok", "collapsed", "constant" or "too few values". The last two have NaN parameters.
+    """
+
+    weights: Floats
+    means: Floats
+    variances: Floats
+    df: Floats | None
+    sizes: Indices
+    log_likelihood: Floats
+    bic: Floats
+    converged: Mask
+    collapsed: Mask
+    status: Array
+    feature_names: Array | None
+
+    def predict(self, X: Data) -> Indices:
+        """The likeliest component of each value of X; -1 for NaN or an unfitted feature."""
+        table = in_fitted_order(X, self.feature_names, len(self.status), "fit_columns")
+        if np.isinf(table.values).any():
+            raise non_finite_error(table, allow_missing=True)
+        return _likeliest(table.values.T, self.weights, self.means, self.variances, self.df).T
+
+    def to_frame(self) -> "pd.DataFrame":
+        parts = {
+            "weight": self.weights,
+            "mean": self.means,
+            "variance": self.variances,
+            "df": self.df,
+            "size": self.sizes,
+        }
+        columns = {
+            f"{name}_{k}": values[:, k]
+            for k in range(self.weights.shape[1])
+            for name, values in parts.items()
+            if values is not None
+        }
+        columns |= {"log_likelihood": self.log_likelihood, "bic": self.bic, "status": self.status}
+        return frame(columns, self.feature_names, "feature")
+
+    def _summary(self) -> str:
+        (p, g), n_fitted = self.weights.shape, np.sum(self.status == "ok")
+        return f"{g} components; {n_fitted:,} of {p:,} features fitted"
+
+
+def _starts(ascending: Floats, n_present: Array, model: ColumnModel) -> Floats:
+    """(features, starts, g, 4): the moments of runs of each feature's sorted values."""
+    g, n = model.n_components, n_present[:, None, None]
+    inner = np.rint(model.cuts * n).astype(np.intp)
+    if len(model.cuts) > 1:  # the second start splits at the widest gaps
+        gaps = np.nan_to_num(np.diff(ascending[:, 1:-1]), nan=-1)
+        inner[:, 1] = np.sort(np.argpartition(-gaps, g - 2)[:, : g - 1]) + 2
+    # Each run keeps at least two values.
+    steps = 2 * np.arange(1, g)
+    inner = np.maximum.accumulate((inner - steps).clip(0, n - 2 * g), axis=2) + steps
+    ends = np.broadcast_to(n, (*inner.shape[:2], 1))
+    bounds = np.concatenate([0 * ends, inner, ends], axis=2)
+    sums = np.zeros((2, len(ascending), ascending.shape[1] + 1))
+    np.cumsum([ascending, ascending**2], axis=2, out=sums[:, :, 1:])
+    sizes = np.diff(bounds)
+    means, squares = np.diff(sums[:, np.arange(len(ascending))[:, None, None], bounds]) / sizes
+    variances = np.maximum(squares - means**2, 1e-3)
+    if model.tied:
+        variances[:] = np.sum(variances * sizes / n, axis=2, keepdims=True)
+    inverse_df = np.full(sizes.shape, 1 / model.degrees.initial if model.degrees else 0.0)
+    return np.stack([sizes / n, means, np.log(variances), inverse_df], axis=3)
+
+
+def _fit_block(block: Array, model: ColumnModel) -> dict[str, Array]:
+    g, degrees = model.n_components, model.degrees
+    values = np.array(block.T, np.float64, order="C")
+    values.sort()
+    n_present = np.count_nonzero(values == values, axis=1)
+    lowest, highest = values[:, 0], values[np.arange(len(values)), n_present - 1]
+    n_distinct = 1 + np.count_nonzero(values[:, 1:] > values[:, :-1], axis=1)
+    outcome = np.where((n_present < 2 * g) | (n_distinct < g), _TOO_FEW, 0)
+    outcome[(n_distinct == 1) & (n_present > 1)] = _CONSTANT
+    usable = outcome == 0
+    best, log_likelihood = np.full((len(values), g, 4), np.nan), np.full(len(values), np.nan)
+    centre, scale, sizes = (
+        np.zeros((len(values), 1)),
+        np.ones((len(values), 1)),
+        np.zeros((len(values), g), np.intp),
+    )
+    if usable.any():
+        n, extent = n_present[usable], (highest - lowest)[usable, None]
+        centre[usable, 0] = values[usable, n // 2]
+        z = (values[usable] - centre[usable]) / extent
+        deviation = np.sqrt(np.nansum(z * z, axis=1) / n)[:, None]
+        z /= deviation
+        scale[usable] = extent * deviation
+        starts = _starts(z, n, model)
+        totals, outcomes = np.empty(starts.shape[:2]), np.empty(starts.shape[:2], np.int8)
+        fit_starts(
+            z,
+            n.astype(np.float64),
+            starts.reshape(-1, 4 * g),
+            degrees is not None,
+            degrees.freedom if degrees else Freedom.FIXED,
+            model.tied,
+            _LEAST_VARIANCE,
+            _TOLERANCE,
+            _MOST_CYCLES,
+            totals.ravel(),
+            outcomes.ravel(),
+        )
+        winner = np.arange(len(z)), np.lexsort((-totals, outcomes == Outcome.COLLAPSED))[:, 0]
+        fits = starts[winner]
+        best[usable] = fits = np.take_along_axis(fits, fits[:, :, 1:2].argsort(axis=1), axis=1)
+        outcome[usable], log_likelihood[usable] = (
+            outcomes[winner],
+            totals[winner] - n * np.log(scale[usable, 0]),
+        )
+        weights, means, log_variances, inverse_df = np.moveaxis(fits, 2, 0)
+        labels = _likeliest(
+            z, weights, means, np.exp(log_variances), 1 / inverse_df if degrees else None
+        )
+        sizes[usable] = np.count_nonzero(labels[:, None] == np.arange(g)[:, None], axis=2)
+    with np.errstate(over="ignore", divide="ignore"):
+        return {
+            "weights": best[:, :, 0],
+            "means": best[:, :, 1] * scale + centre,
+            "variances": np.exp(best[:, :, 2]) * scale**2,
+            "df": 1 / best[:, :, 3],
+            "sizes": sizes,
+            "log_likelihood": log_likelihood,
+            "outcome": outcome,
+            "n_present": n_present,
+        }
+
+
+def column_model(
+    n_components: int, df: Any, tied: bool, n_init: int, rng: "np.random.Generator"
+) -> ColumnModel:
+    """The first start splits evenly, and the cuts of the later ones are spread over the range."""
+    n_starts = n_init if n_components > 1 else 1
+    n_random = max(n_starts - 2, 0)
+    strata = rng.permuted(np.tile(np.arange(n_random)[:, None], n_components - 1), axis=0)
+    cuts = np.tile(np.arange(1, n_components) / n_components, (n_starts, 1))
+    cuts[2:] = np.sort(0.05 + 0.9 * (strata + rng.random(strata.shape)) / max(n_random, 1))
+    return ColumnModel(n_components, None if df is None else Degrees.read(df, True), tied, cuts)
+
+
+def fit_table(
+    table: Table, model: ColumnModel, n_threads: int | None, progress: bool | None
+) -> ColumnFits:
+    (n, p), g = table.values.shape, model.n_components
+    n_workers = thread_count(n_threads, 2e3 * n * p * g * len(model.cuts))
+    parts = cut(p, _BLOCK_VALUES // (n * len(model.cuts)), n_workers, multiple=1)
+
+    def run(part: slice) -> dict[str, Array]:
+        if np.isinf(table.values[:, part]).any():
+            raise non_finite_error(table, allow_missing=True)
+        fits = _fit_block(table.values[:, part], model)
+        bar.advance()
+        return fits
+
+    with Progress(progress, len(parts), "features") as bar:
+        blocks = map_tasks(run, parts, n_workers)
+    fields: dict[str, Any] = {name: np.concatenate([b[name] for b in blocks]) for name in blocks[0]}
+    outcome, n_present = fields.pop("outcome"), fields.pop("n_present")
+    n_free = 2 * g - 1 + (1 if model.tied else g)
+    if model.degrees is None:
+        fields["df"] = None
+    else:
+        n_free += model.degrees.attributes(np.ones(g))["_n_free_df"]
+    if n_unconverged := np.sum(outcome == Outcome.UNCONVERGED):
+        warn(
+            f"EM did not converge for {n_unconverged} feature(s); see `converged`.",
+            ConvergenceWarning,
+        )
+    return ColumnFits(
+        **fields,
+        bic=-2 * fields["log_likelihood"] + n_free * np.log(np.maximum(n_present, 1)),
+        converged=outcome == Outcome.CONVERGED,
+        collapsed=outcome == Outcome.COLLAPSED,
+        status=_STATUS[outcome],
+        feature_names=table.feature_names,
+    )
+
+
+def fit_columns(
+    X: Data,
+    n_components: int = 2,
+    *,
+    df: str | float | None = None,
+    variance: str = "separate",
+    n_init: int = 8,
+    rng: Seed = None,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> ColumnFits:
+    """Fit a normal or t mixture to each feature, many features at a time. NaN is missing.
+
+    Parameters
+    ----------
+    X : (n_samples, n_features) array or frame
+    n_components : int
+    df : None, "separate", "shared" or float
+        None gives normal components, and the rest t components as in `StudentMixture`.
+    variance : {"separate", "tied"}
+    n_init : int
+        The starts, which split the sorted values evenly, at the widest gaps, and at random.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(40, 3)) + 9 * (np.arange(40) < 10)[:, None]
+    >>> fit_columns(X, 2, rng=0).sizes.tolist()
+    [[30, 10], [30, 10], [30, 10]]
+    """
+    table, g = as_table(X), check_integer("n_components", n_components)
+    if len(table.values) < 2 * g:
+        raise ValueError(
+            f"n_components={g} needs at least {2 * g} samples; X has {len(table.values)}."
+        )
+    tied = check_choice("variance", variance, ("separate", "tied")) == "tied"
+    model = column_model(g, df, tied, check_integer("n_init", n_init), as_generator(rng))
+    return fit_table(table, model, n_threads, progress)
