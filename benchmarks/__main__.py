@@ -13,7 +13,16 @@ from pathlib import Path
 import fastmix
 from benchmarks.harness import measure
 
-SUITES = ("permutations", "tests", "fdr", "centroids", "mixtures", "factors", "resources")
+SUITES = (
+    "permutations",
+    "tests",
+    "fdr",
+    "centroids",
+    "mixtures",
+    "factors",
+    "clustering",
+    "resources",
+)
 COLUMNS = {
     "case": "Job",
     "seconds": "fastmix, ms",

@@ -50,7 +50,7 @@ def test_hierarchical_refuses(X, options, message):
         hierarchical(X, **options)
 
 
-@pytest.mark.parametrize(("n", "d"), [(90, 2), (5000, 5), (300, 300)])
+@pytest.mark.parametrize(("n", "d"), [(90, 2), (5000, 5), (300, 300), (60, 900)])
 def test_kmeans_ends_at_a_fixed_point(n, d):
     X, weights = planted(1, d, n=n), np.arange(n) % 3 + 1.0
     model, other = (
@@ -68,7 +68,7 @@ def test_kmeans_ends_at_a_fixed_point(n, d):
 @pytest.mark.parametrize("g", [1, 2, 3])
 def test_gap_and_clest_find_the_planted_number(g, d):
     assert gap_statistic(planted(g, d), max_clusters=5, n_references=20, rng=0).n_clusters == g
-    assert clest(planted(g, d), max_clusters=4, n_splits=5, rng=0).n_clusters == g
+    assert clest(planted(g, d), max_clusters=4, n_splits=10, rng=0).n_clusters == g
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from fastmix._kernels.samples import Samples
 from fastmix._kernels.tails import Tails
 
 class CommonFactorFamily(FactorFamily):
+    refits: bool
     def __init__(
         self,
         samples: Samples,

@@ -209,7 +209,7 @@ cdef class Family:
             row = shares + k * shape.stride
             mass = row_total(row, shape.n_vectors)
             masses[k] += mass
-            if self.tails is not None and self.assignment != GIVEN:
+            if self.tails is not None:
                 masses[2 * g + k] += dot(
                     <double*>row, <double*>(saved + 2 * k * shape.stride), shape.n_vectors * LANES
                 )

@@ -200,7 +200,7 @@ cdef class GaussianFamily(Family):
             shape = Shape(self.d, round_up(rows.size, STRIP_SAMPLES) // LANES, self.stride)
             if not self.wide:
                 self.samples.read_block(rows, span(0, self.d), shape, x)
-            if self.assignment != GIVEN:
+            if self.assignment != GIVEN or self.tails is not None:
                 if self.wide:
                     self.measure_wide(rows, &reader, scores)
                 else:

@@ -24,7 +24,7 @@ class ClestResult(Result):
     Attributes
     ----------
     agreement, null_agreement : arrays
-        The median Fowlkes-Mallows index over splits, for X and on average for the references.
+        The mean adjusted Rand index over splits, for X and on average for the references.
     pvalue : array
         Of the excess agreement, adjusted for trying every size.
     """
@@ -54,10 +54,14 @@ def _discriminate(learning: Floats, labels: Indices, test: Floats) -> Indices:
     return np.argmax(test @ weights.T - np.sum(weights * means, axis=1) / 2, axis=1)
 
 
-def _fowlkes_mallows(a: Indices, b: Indices) -> float:
-    """0 if either side found no clusters."""
-    both, in_a, in_b = (np.sum(np.bincount(x) ** 2) - len(x) for x in (a * (b.max() + 1) + b, a, b))
-    return both / np.sqrt(float(in_a) * in_b) if both and np.ptp(a) and np.ptp(b) else 0.0
+def _adjusted_rand(a: Indices, b: Indices) -> float:
+    """Unlike the Fowlkes-Mallows index, it gives no credit for being lopsided."""
+    both, in_a, in_b = (
+        float(np.sum(np.bincount(x) ** 2) - len(x)) for x in (a * (b.max() + 1) + b, a, b)
+    )
+    chance = in_a * in_b / (len(a) * (len(a) - 1))
+    room = (in_a + in_b) / 2 - chance
+    return (both - chance) / room if room > 0 else 0.0
 
 
 def clest(
@@ -77,8 +81,9 @@ def clest(
     """Choose the number of clusters by Clest (Dudoit and Fridlyand 2002).
 
     Two thirds of the samples are clustered and train a classifier. Its predictions for the rest are
-    compared with a clustering of the rest. The choice is the size whose agreement most exceeds that
-    of uniform data, if it does so by `min_difference` and significantly; otherwise it is 1.
+    compared with a clustering of the rest. A size passes if its agreement exceeds that of uniform
+    data significantly, and by `min_difference`. The choice is the passing size that closes most of
+    the way from there to perfect agreement, or 1 if none passes.
 
     `X`, `clusterer` and `reference` are as in `gap_statistic`.
     """
@@ -115,23 +120,28 @@ def clest(
             predicted = (
                 _discriminate(centred[learning], labels, centred[test]) for labels in taught
             )
-            indices.append(list(map(_fowlkes_mallows, predicted, found)))
-        return np.median(indices, axis=0)
+            indices.append(list(map(_adjusted_rand, predicted, found)))
+        return np.mean(indices, axis=0)
 
-    medians = np.array(
+    scores = np.array(
         run_tasks(
             agreements, 1 + n_references, as_generator(rng), n_threads, progress, "references"
         )
     )
     # Each size is judged against the references' best size, since X gets that choice too.
-    excess = medians - medians.mean(axis=0)
+    # Fisher's transformation lets agreement stand out where the references' is high too.
+    excess = np.arctanh(0.999 * scores)
+    excess = (excess - excess.mean(axis=0)) / (excess.std(axis=0) + 1e-12)
     pvalue = (1 + np.sum(excess[1:].max(axis=1) >= excess[0, :, None], axis=1)) / (1 + n_references)
-    difference = medians[0] - medians[1:].mean(axis=0)
+    difference = scores[0] - scores[1:].mean(axis=0)
     passes = (pvalue <= max_pvalue) & (difference >= min_difference)
+    merit = np.where(passes, difference / (1 + 1e-12 - scores[1:].mean(axis=0)), -1)
+    # Merged clusters are reproducible too, so of near equals the finest wins.
+    finest = np.flatnonzero(merit >= merit.max() - 0.02)[-1]
     return ClestResult(
-        n_clusters=sizes[int(np.where(passes, difference, -1).argmax())] if passes.any() else 1,
+        n_clusters=sizes[finest] if passes.any() else 1,
         sizes=np.array(sizes),
-        agreement=medians[0],
-        null_agreement=medians[1:].mean(axis=0),
+        agreement=scores[0],
+        null_agreement=scores[1:].mean(axis=0),
         pvalue=pvalue,
     )

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _METHODS = ("average", "complete", "single", "weighted", "ward")
 _FEW_FEATURES = 16  # up to here, direct differences beat a matrix product
-_BLOCK_VALUES = 2**22
+_BLOCK_VALUES = 2**19
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -69,19 +69,17 @@ def _squared_distances(points: Floats) -> Floats:
         return pdist(points, "sqeuclidean")
     norms, distances = np.einsum("ij,ij->i", points, points), np.empty(n * (n - 1) // 2)
     height, filled = max(1, _BLOCK_VALUES // n), 0
-    for first in range(0, n, height):
+    for first in range(0, n - 1, height):
         block = points[first : first + height] @ points[first:].T
-        sums = norms[first : first + height, None] + norms[first:]
         block *= -2
-        block += sums
-        upper = np.arange(n - first) > np.arange(len(block))[:, None]
-        close = (block < 1e-5 * sums) & upper
-        for row in close.any(axis=1).nonzero()[0]:
-            differences = points[first:][close[row]] - points[first + row]
-            block[row, close[row]] = np.einsum("ij,ij->i", differences, differences)
-        pairs = block[upper]
-        distances[filled : filled + len(pairs)] = pairs
-        filled += len(pairs)
+        block += norms[first:]
+        for i, row in enumerate(block[: n - 1 - first], start=first):
+            pairs = np.add(row[i - first + 1 :], norms[i], out=distances[filled:][: n - 1 - i])
+            filled += len(pairs)
+            if pairs.min() < 1e-5 * norms[i]:
+                close = np.flatnonzero(pairs < 1e-5 * norms[i])
+                differences = points[i + 1 + close] - points[i]
+                pairs[close] = np.einsum("ij,ij->i", differences, differences)
     return distances
 
 

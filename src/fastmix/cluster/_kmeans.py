@@ -17,8 +17,30 @@ from fastmix._kernels.family import Assignment
 from fastmix._kernels.gaussian import GaussianFamily, Structure
 from fastmix._kernels.matrix import Matrix
 from fastmix._kernels.samples import Samples
-from fastmix.mixture._partitions import Partitioner
-from fastmix.mixture._units import measure_units
+from fastmix.mixture._partitions import Partitioner, principal_scores
+from fastmix.mixture._units import Units, measure_units
+
+
+def _best_run(
+    units: Units,
+    k: int,
+    n_init: int,
+    least_gain: float,
+    max_iter: int,
+    rng: "np.random.Generator",
+    n_workers: int,
+) -> tuple[Floats, Ascent]:
+    is_small = units.values.size * k < 20_000  # mostly Python, which threads cannot share
+    shares_starts = n_init >= 2 * n_workers > 2 and not is_small
+    shared = Partitioner(units, k, n_workers)
+
+    def run(stream: "np.random.Generator") -> tuple[Floats, Ascent]:
+        partitioner = Partitioner(units, k, 1) if shares_starts else shared
+        return partitioner.lloyd(partitioner.seeds(stream), least_gain, max_iter)
+
+    streams = [rng] * n_init if is_small else task_streams(rng, n_init)
+    runs = map_tasks(run, streams, n_workers if shares_starts else 1)
+    return max(runs, key=lambda run: run[1].log_likelihood)
 
 
 class KMeans(Estimator):
@@ -81,16 +103,17 @@ class KMeans(Estimator):
         rng = as_generator(self.random_state, "random_state")
         n_workers = thread_count(self.n_threads, 30.0 * table.values.size * k * n_init)
         units = measure_units(table, weights, 0.0, True, n_workers)
-        shares_starts = n_init >= 2 * n_workers > 2 and table.values.size * k > 20_000
-        shared = Partitioner(units, k, n_workers)
-
-        def run(stream: "np.random.Generator") -> tuple[Floats, Ascent]:
-            partitioner = Partitioner(units, k, 1) if shares_starts else shared
-            return partitioner.lloyd(partitioner.seeds(stream), least_gain, max_iter)
-
-        streams = task_streams(rng, n_init) if table.values.size * k > 20_000 else [rng] * n_init
-        runs = map_tasks(run, streams, n_workers if shares_starts else 1)
-        centres, ascent = max(runs, key=lambda run: run[1].log_likelihood)
+        n, p = table.values.shape
+        if p > 4 * n and n < 30 * k * n_init:
+            # The starts need only the distances, which n coordinates hold.
+            scores = Table(principal_scores(units.standardised(slice(None))))
+            compact = measure_units(scores, weights, 0.0, True, 1)
+            centres = _best_run(compact, k, n_init, least_gain, max_iter, rng, n_workers)[0]
+            partitioner = Partitioner(units, k, n_workers)
+            start = partitioner.from_labels(Partitioner(compact, k, 1).from_centres(centres).labels)
+            centres, ascent = partitioner.lloyd(start.centres, least_gain, max_iter)
+        else:
+            centres, ascent = _best_run(units, k, n_init, least_gain, max_iter, rng, n_workers)
         centres = centres * units.scale + units.centre
         labels, inertia = self._nearest(table, centres, weights)
         if not ascent.converged:

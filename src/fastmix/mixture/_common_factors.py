@@ -31,9 +31,11 @@ class CommonFactorProblem(FactorProblem):
 
     def family(self, n_workers: int) -> CommonFactorFamily:
         (g, _, q), units = self._sizes, self.units
-        return CommonFactorFamily(
+        family = CommonFactorFamily(
             units.samples, g, q, units.floors, n_workers, spread, self._tails()
         )
+        family.refits = self._accelerate
+        return family
 
     def _parts(self, parameters: Floats) -> tuple[Parts, Floats, Floats]:
         """The parts of the one analyzer, and each component's factor mean and covariance."""
@@ -47,14 +49,21 @@ class CommonFactorProblem(FactorProblem):
     def start(self, family: Any, partition: Partition) -> Floats:
         current, (g, p, q) = np.zeros(family.n_parameters), self._sizes
         parts, _, covariances = self._parts(current)
-        parts.weights[:], parts.uniquenesses[:], parts.inverse_df[:] = 1, 1, 1
+        parts.weights[:], parts.uniquenesses[:], parts.inverse_df[:] = (
+            1,
+            1,
+            self._first_inverse_df(),
+        )
         parts.loadings[0], covariances[:] = arbitrary_loadings(p, q), np.eye(q)
         # The factors must span the means, so start them toward those.
         n_means = min(g - 1, q)
         parts.loadings[0, :, :n_means] *= 1e-3
         parts.loadings[0, :, :n_means] += (partition.centres[1:] - partition.centres[0])[:n_means].T
         parts.loadings[0, self.units.redundant] = 0
-        return self._fit_parts(family, partition, current, STARTING_STEPS)
+        family.refits = False  # before A fits, it would shrink a factor to nothing
+        current = self._fit_parts(family, partition, current, STARTING_STEPS)
+        family.refits = self._accelerate
+        return current
 
     def impose(self, parameters: Floats, given: dict[str, Floats]) -> None:
         (parts, means, covariances), scale = self._parts(parameters), self.units.scale

@@ -15,6 +15,7 @@ from fastmix.mixture._partitions import Partition
 from fastmix.mixture._problem import Problem
 from fastmix.mixture._units import measure_units, set_conditional_floors
 
+_ROBUST_STEPS = 5
 _TOO_WIDE = "Use FactorMixture, or covariance_type='diag'."
 
 
@@ -90,7 +91,13 @@ class GaussianProblem(Problem):
     def start(self, family: GaussianFamily, partition: Partition) -> Floats:
         about = np.zeros(family.n_parameters)
         self._means(about)[:] = partition.centres
-        return self._fit_parts(family, partition, about, 1)
+        if self.degrees is None:
+            return self._fit_parts(family, partition, about, 1)
+        # Outliers must lose their weight before the parts may exchange samples.
+        g, d = partition.centres.shape
+        about[g * (1 + d) : -g].reshape(self._shape)[...] = np.eye(d) if self._is_full else 1
+        about[:g], about[-g:] = 1, self._first_inverse_df()
+        return self._fit_parts(family, partition, about, _ROBUST_STEPS)
 
     def impose(self, parameters: Floats, given: dict[str, Floats]) -> None:
         g = self.n_components

@@ -28,6 +28,15 @@ class Partition(NamedTuple):
     centres: Floats  # (g, p), close to the means of the parts
 
 
+def principal_scores(centred: Floats) -> Floats:
+    """The rows on their principal axes, largest first. Distances between rows are kept."""
+    with serial_blas(24 < min(centred.shape) < 500):
+        if centred.shape[1] <= len(centred):
+            return centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
+        variances, axes = np.linalg.eigh(centred @ centred.T)
+    return (axes * np.sqrt(np.abs(variances)))[:, ::-1].copy()
+
+
 def ward_labels(points: Floats, n_clusters: int) -> Indices:
     from scipy.cluster.hierarchy import linkage
     from scipy.spatial.distance import pdist
@@ -48,8 +57,10 @@ def cut_linkage(merges: Floats, n_clusters: int) -> Indices:
 class Partitioner:
     """k-means is the hard form of the tied spherical mixture, and runs on its kernel."""
 
-    def __init__(self, units: Units, n_components: int, n_workers: int) -> None:
-        self._units, self._has_enough = units, False
+    def __init__(
+        self, units: Units, n_components: int, n_workers: int, robust: bool = False
+    ) -> None:
+        self._units, self._has_enough, self._robust = units, False, robust
         self._sketched: tuple[Floats, Floats] | None = None
         self._samples, self._shape = units.samples, (n_components, units.samples.n_features)
         self._family = GaussianFamily(
@@ -111,13 +122,11 @@ class Partitioner:
             size = max(_WARD_SAMPLES, 10 * self._shape[0])
             rows = self._units.standardised(self._units.draw_rows(size, rng))
             centred = rows - rows.mean(axis=0)
-            with serial_blas(min(rows.shape) > 24):
-                if rows.shape[1] <= len(rows):
-                    scores = centred @ np.linalg.eigh(centred.T @ centred)[1]
-                else:
-                    variances, axes = np.linalg.eigh(centred @ centred.T)
-                    scores = axes * np.sqrt(np.abs(variances))
-            self._sketched = rows, scores[:, ::-1]
+            if self._robust:  # outliers may set neither the centres nor the scales
+                trimmed = len(rows) // 10
+                rows = rows.clip(*np.sort(rows, axis=0)[[trimmed, -1 - trimmed]])
+                centred = (rows - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-12)
+            self._sketched = rows, principal_scores(centred)
         return self._sketched
 
     def _from_sketch(self, method: str, rng: "np.random.Generator") -> Partition:
@@ -131,11 +140,9 @@ class Partitioner:
             )
         if len(rows) == self._samples.n_samples:
             return self.from_labels(labels.astype(np.int32))
-        # For t components, an outlier must not take its part's centre with it.
-        middle = np.median if method == "quantiles" else np.mean
         parts = (rows[labels == k] for k in range(g))
         return self.from_centres(
-            np.array([middle(part if len(part) else rows, axis=0) for part in parts])
+            np.array([np.mean(part if len(part) else rows, axis=0) for part in parts])
         )
 
     def draw(self, method: str, rng: "np.random.Generator") -> Partition:

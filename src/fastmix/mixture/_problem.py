@@ -39,7 +39,9 @@ class Problem(ABC):
         """The fitted attributes, in the units of X."""
 
     def partitioner(self, n_workers: int) -> Partitioner:
-        return Partitioner(self.units, self.n_components, n_workers)
+        return Partitioner(
+            self.units, self.n_components, n_workers, robust=self.degrees is not None
+        )
 
     def log_jacobian(self) -> float:
         """What standardising adds to the log-likelihood."""
@@ -49,6 +51,9 @@ class Problem(ABC):
         smaller = copy.copy(self)
         smaller.units = self.units.on_rows(rows)
         return smaller
+
+    def _first_inverse_df(self) -> float:
+        return 1 / self.degrees.initial if self.degrees else 0.0
 
     def _tails(self) -> Tails | None:
         if self.degrees is None:

@@ -38,7 +38,8 @@ _SPLIT_PASSES_FROM = 1e8  # multiply-adds a step at which threads share a pass, 
 
 
 def _ranked(runs: list[Run]) -> list[Run]:
-    return sorted(runs, key=lambda run: run.merit, reverse=True)
+    """Runs near the same optimum keep their order, so rounding does not renumber components."""
+    return sorted(runs, key=lambda run: (*run.merit[:2], round(run.merit[2], 2)), reverse=True)
 
 
 class Search:
