@@ -18,6 +18,7 @@ SUITES = (
     "tests",
     "fdr",
     "centroids",
+    "classifiers",
     "mixtures",
     "factors",
     "clustering",

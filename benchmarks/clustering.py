@@ -8,10 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import special
 from scipy.cluster.hierarchy import linkage
 
-from benchmarks.data import blobs, size
+from benchmarks.data import blobs, colon_or_similar, size
 from benchmarks.harness import Case, Peer
 from benchmarks.r_peers import run_r
-from fastmix import datasets
 from fastmix.cluster import EmmixGene, KMeans, gap_statistic, hierarchical, screen_genes
 from fastmix.mixture import GaussianMixture, StudentMixture, bootstrap_lrt
 
@@ -94,15 +93,7 @@ def numpy_t_mixtures(X, g, n_starts, n_steps=300):
 
 
 def _screen(quick):
-    if quick:
-        X = datasets.simulate_study(62, 60, effect=4, rng=0).X
-    else:
-        try:
-            X = np.log(datasets.load("colon").X)
-        except OSError:
-            X = datasets.simulate_study(62, 2000, effect=4, n_changed=400, rng=0).X
-    for axis in (1, 0):
-        X = (X - X.mean(axis, keepdims=True)) / X.std(axis, ddof=1, keepdims=True)
+    X = colon_or_similar(quick)[0]
 
     def numpy_screen():
         return 2 * (numpy_t_mixtures(X, 2, 8) - numpy_t_mixtures(X, 1, 1))

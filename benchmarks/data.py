@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmix.datasets import simulate_study
+from fastmix.datasets import load, simulate_study
 
 
 def study(n, p, n_classes=2):
@@ -12,6 +12,18 @@ def study(n, p, n_classes=2):
     if n_classes == 2:
         codes[np.flatnonzero(codes)[: n // 20]] = 0
     return np.array(simulated.X), codes
+
+
+def colon_or_similar(quick):
+    """Logged, with samples and then genes standardised. Simulated if the file cannot be had."""
+    try:
+        data = simulate_study(62, 60, effect=4, rng=0) if quick else load("colon")
+    except OSError:
+        data = simulate_study(62, 2000, effect=4, n_changed=400, rng=0)
+    X = data.X if data.is_log else np.log(data.X)
+    for axis in (1, 0):
+        X = (X - X.mean(axis, keepdims=True)) / X.std(axis, ddof=1, keepdims=True)
+    return X, data.y
 
 
 def with_gaps(X, share=0.2):

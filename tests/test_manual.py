@@ -61,3 +61,7 @@ def test_submodules_load_on_first_use():
     loaded = output_of("-c", code).split()
     assert loaded[0] == "False"
     assert not {"sklearn", "pandas", "scipy", "fastmix.mixture"} & set(loaded)
+
+
+def test_the_selection_bias_example(public):
+    assert len(re.findall("cross-validated error", output_of("examples/selection_bias.py"))) == 3

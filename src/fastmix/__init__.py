@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from fastmix._core.exceptions import CollapseWarning, ConvergenceWarning, NotFittedError
 
 if TYPE_CHECKING:
-    from fastmix import classify, cluster, datasets, differential, fdr, mixture
+    from fastmix import classify, cluster, datasets, differential, fdr, mixture, validation
     from fastmix._config import __version__, show_config
 
-_SUBMODULES = ("classify", "cluster", "datasets", "differential", "fdr", "mixture")
+_SUBMODULES = ("classify", "cluster", "datasets", "differential", "fdr", "mixture", "validation")
 _DEFINED_IN = {"__version__": "_config", "show_config": "_config"}
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "fdr",
     "mixture",
     "show_config",
+    "validation",
 ]
 
 

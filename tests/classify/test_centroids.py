@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import LeaveOneOut, ShuffleSplit, StratifiedKFold
 
-from fastmix.classify import ShrunkenCentroids, ShrunkenCentroidsCV, _centroids_cv
+from fastmix.classify import ShrunkenCentroids, ShrunkenCentroidsCV, _centroids_cv, _shrinkage
 from tests.reference.centroids import shrunken_centroids
 from tests.support import around, disguises, seeds, thread_counts
 
@@ -29,8 +29,10 @@ def classes(seed, n, p, g):
 def test_one_fit(seed, n, p, g, threshold, n_threads):
     X, y = classes(seed, n, p, g)
     priors = np.random.default_rng(seed).dirichlet(np.ones(g)) if seed % 2 else None
-    model = ShrunkenCentroids(threshold, priors=priors, n_threads=n_threads).fit(X, y)
-    shrunken, probabilities = shrunken_centroids(X, y, threshold, X / 3, priors)
+    hard, theta = seed % 3 == 0, 0.9 ** (np.arange(g) * (seed % 5))
+    options = {"priors": priors, "thresholding": "hard" if hard else "soft", "class_scale": theta}
+    model = ShrunkenCentroids(threshold, n_threads=n_threads, **options).fit(X, y)
+    shrunken, probabilities = shrunken_centroids(X, y, threshold, X / 3, priors, hard, theta)
     assert_allclose(model.shrunken_offsets_, shrunken, atol=1e-11)
     assert_allclose(model.predict_proba(X / 3), probabilities, atol=1e-10)
     assert_array_equal(model.support_, shrunken.any(axis=0))
@@ -49,17 +51,21 @@ def test_the_path(seed, n, p, g, n_thresholds, n_threads):
     X, y = classes(seed, n, p, g)
     splits, priors = list(StratifiedKFold(2 + seed % 2).split(X, y)), np.arange(1, g + 1)
     thresholds = np.random.default_rng(seed).uniform(0, 3, n_thresholds)
-    model = ShrunkenCentroidsCV(thresholds, splits, priors=priors, n_threads=n_threads).fit(X, y)
+    hard = seed % 3 == 0
+    options = {"priors": priors, "thresholding": "hard" if hard else "soft"}
+    model = ShrunkenCentroidsCV(thresholds, splits, n_threads=n_threads, **options).fit(X, y)
     wrong = np.zeros((n_thresholds, n))
     for t, threshold in enumerate(thresholds):
         for train, test in splits:
-            probabilities = shrunken_centroids(X[train], y[train], threshold, X[test], priors)[1]
+            probabilities = shrunken_centroids(
+                X[train], y[train], threshold, X[test], priors, hard
+            )[1]
             wrong[t, test] = probabilities.argmax(axis=1) != y[test]
         assert model.n_selected_[t] == shrunken_centroids(X, y, threshold, X)[0].any(axis=0).sum()
     assert_allclose(model.cv_error_, wrong.mean(axis=1))
     assert_allclose(model.cv_class_error_.T, [wrong[:, y == k].mean(axis=1) for k in range(g)])
     assert model.threshold_ == thresholds[wrong.sum(axis=1) == wrong.sum(axis=1).min()].max()
-    refitted = ShrunkenCentroids(model.threshold_, priors=priors).fit(X, y)
+    refitted = ShrunkenCentroids(model.threshold_, **options).fit(X, y)
     assert_array_equal(model.predict_proba(X), refitted.predict_proba(X))
 
 
@@ -117,8 +123,8 @@ def test_offset_scale_and_form_change_nothing(tmp_path):
 def test_splitters_and_folds_in_several_passes(cv, monkeypatch):
     X, y = classes(0, 300, 9, 3)
     expected = ShrunkenCentroidsCV(cv=cv).fit(X, y).path_table()
-    monkeypatch.setattr(_centroids_cv, "_HELD_MOMENTS", 1)
-    monkeypatch.setattr(_centroids_cv, "_HELD_SCORES", 1)
+    monkeypatch.setattr(_centroids_cv, "HELD_MOMENTS", 1)
+    monkeypatch.setattr(_shrinkage, "_HELD_SCORES", 1)
     pd.testing.assert_frame_equal(ShrunkenCentroidsCV(cv=cv).fit(X, y).path_table(), expected)
     assert expected.columns.tolist() == ["n_selected", "error", "error_0", "error_1", "error_2"]
 
@@ -155,3 +161,36 @@ def test_gene_table_and_named_priors():
 def test_bad_options_are_refused(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*classes(0, 12, 5, 2))
+
+
+def test_the_one_standard_error_rule():
+    X, y = classes(3, 40, 300, 2)
+    X += np.random.default_rng(0).normal(0, 4, X.shape)
+    least, wider = (
+        ShrunkenCentroidsCV(rule=rule, random_state=0).fit(X, y) for rule in ("min", "1se")
+    )
+    at = least.thresholds_ == least.threshold_
+    allowed = least.cv_error_ <= least.cv_error_[at] + least.cv_standard_error_[at]
+    assert least.threshold_ < wider.threshold_ == least.thresholds_[allowed].max()
+
+
+def test_adaptive_scaling_helps_the_class_that_is_hard_to_tell():
+    rng, y = np.random.default_rng(0), np.arange(80) % 4
+    X = rng.normal(size=(80, 1000))
+    for k, (width, shift) in enumerate([(40, 2), (40, 2), (10, 1.5), (10, 1.5)]):
+        X[y == k, 100 * k : 100 * k + width] += shift
+    scales = ShrunkenCentroids(class_scale="adaptive").fit(X, y).class_scale_
+    assert scales[2:].max() < scales[:2].min()
+
+
+def test_centroids_and_confident_predictions():
+    X, y = classes(0, 30, 4, 3)
+    assert_allclose(
+        ShrunkenCentroids().fit(X, y).centroids_, [X[y == k].mean(axis=0) for k in range(3)]
+    )
+    assert_allclose(ShrunkenCentroids(99).fit(X, y).centroids_, [X.mean(axis=0)] * 3)
+    model = ShrunkenCentroids().fit(X, y)
+    labels, confident = model.predict_confident(X, 0.5)
+    assert_array_equal(labels, model.predict(X))
+    assert_array_equal(confident, model.predict_proba(X).max(axis=1) >= 0.5)
+    assert 0 < confident.sum() < 30

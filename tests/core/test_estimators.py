@@ -10,8 +10,16 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from fastmix import NotFittedError
-from fastmix.classify import ShrunkenCentroids, ShrunkenCentroidsCV
-from fastmix.mixture import FactorMixture, GaussianMixture
+from fastmix.classify import (
+    SVMRFE,
+    FisherDiscriminant,
+    ShrunkenCentroids,
+    ShrunkenCentroidsCV,
+    SupportVectorClassifier,
+    WeightedVote,
+)
+from fastmix.cluster import EmmixGene, KMeans
+from fastmix.mixture import FactorMixture, GaussianMixture, StudentMixture
 
 Y = np.arange(60) % 2
 RNG = np.random.default_rng(0)
@@ -22,6 +30,15 @@ X = pd.DataFrame(
 ESTIMATORS = [
     ShrunkenCentroids(),
     ShrunkenCentroidsCV(random_state=0),
+    SupportVectorClassifier(),
+    SupportVectorClassifier(kernel="rbf"),
+    SVMRFE(2),
+    FisherDiscriminant(),
+    FisherDiscriminant(2),
+    WeightedVote(),
+    KMeans(2, random_state=0),
+    EmmixGene(random_state=0),
+    StudentMixture(2, random_state=0),
     GaussianMixture(2, random_state=0),
     FactorMixture(2, random_state=0),
 ]
@@ -33,14 +50,14 @@ def model(request):
 
 
 def test_columns_are_matched_by_name(model):
-    expected = model.predict_proba(X)
+    expected = model.predict(X)
     for other in (
         X[list("CBA")],
         X.assign(D=0.0),
         pl.from_numpy(X.to_numpy()[:, ::-1], list("CBA")),
         X.to_numpy(),
     ):
-        assert_array_equal(model.predict_proba(other), expected)
+        assert_array_equal(model.predict(other), expected)
     with pytest.raises(ValueError, match=r"lacks the feature\(s\) 'B'"):
         model.predict(X[["A", "C"]])
     with pytest.raises(ValueError, match="X has 2 features"):
@@ -63,7 +80,7 @@ def test_bad_values_leave_the_data_and_the_fit_untouched(model, value, message):
     for call in (
         lambda: model.fit(bad, Y),
         lambda: model.predict(bad),
-        lambda: model.score(bad, Y),
+        lambda: getattr(model, "score", lambda X, _: model.transform(X))(bad, Y),
     ):
         with pytest.raises(ValueError, match=rf"row 41, column 1 \('B'\).*{message}"):
             call()
@@ -72,9 +89,10 @@ def test_bad_values_leave_the_data_and_the_fit_untouched(model, value, message):
 
 
 def test_the_protocol(model):
-    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
     with pytest.raises(NotFittedError, match="Call fit first"):
         clone(model).predict(X)
     with pytest.raises(ValueError, match="Invalid parameter 'typo'"):
         model.set_params(typo=1)
-    assert "n_threads=2" in repr(model.set_params(n_threads=2))
+    name = next(iter(model.get_params()))
+    assert f"{name}=77" in repr(model.set_params(**{name: 77}))

@@ -18,6 +18,7 @@ class Estimator:
     """`__init__` only stores its arguments; `fit` checks them and ends with `_commit`."""
 
     _kind: ClassVar[str | None] = None
+    _is_binary: ClassVar[bool] = False
     n_features_in_: int
     feature_names_in_: Array
 
@@ -59,7 +60,7 @@ class Estimator:
         return Tags(
             estimator_type=self._kind,
             target_tags=TargetTags(required=classifies),
-            classifier_tags=ClassifierTags() if classifies else None,
+            classifier_tags=ClassifierTags(multi_class=not self._is_binary) if classifies else None,
             transformer_tags=TransformerTags() if hasattr(self, "transform") else None,
         )
 

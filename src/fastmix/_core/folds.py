@@ -5,19 +5,35 @@ from typing import Any
 import numpy as np
 
 from fastmix._core.options import check_integer, is_integer
-from fastmix._core.per_sample import Labels
+from fastmix._core.per_sample import Labels, as_labels
 from fastmix._core.table import Table
 from fastmix._core.typing import Codes, Data, Indices
 
 Split = tuple[Indices, Indices]
 
 
-def stratified_folds(codes: Codes, n_folds: int, rng: "np.random.Generator") -> list[Split]:
-    """Deal the shuffled samples of each class in turn round the folds."""
-    shuffled = rng.permutation(len(codes))
-    n_folds = min(n_folds, len(codes))
-    fold = np.empty(len(codes), np.intp)
-    fold[shuffled[codes[shuffled].argsort(kind="stable")]] = np.arange(len(codes)) % n_folds
+def dealing_order(
+    codes: Codes, rng: "np.random.Generator", subjects: Codes | None
+) -> tuple[Indices, int]:
+    """Each sample's subject's place when subjects are shuffled within classes, and their number."""
+    if subjects is None:
+        members, classes = np.arange(len(codes)), codes
+    else:
+        _, firsts, members = np.unique(subjects, return_index=True, return_inverse=True)
+        classes = codes[firsts]
+    shuffled = rng.permutation(len(classes))
+    return shuffled[classes[shuffled].argsort(kind="stable")].argsort()[members], len(classes)
+
+
+def stratified_folds(
+    codes: Codes, n_folds: int, rng: "np.random.Generator", subjects: Codes | None = None
+) -> list[Split]:
+    """Deal the shuffled subjects of each class in turn round the folds."""
+    place, n_subjects = dealing_order(codes, rng, subjects)
+    if n_subjects < 2:
+        raise ValueError("Cross-validation needs at least two samples, in different groups.")
+    n_folds = min(n_folds, n_subjects)
+    fold = place % n_folds
     return [((fold != k).nonzero()[0], (fold == k).nonzero()[0]) for k in range(n_folds)]
 
 
@@ -33,12 +49,15 @@ def _as_indices(part: Data, n_samples: int) -> Indices:
     return np.ascontiguousarray(indices, dtype=np.intp)
 
 
-def as_splits(cv: Any, table: Table, labels: Labels, rng: "np.random.Generator") -> list[Split]:
+def as_splits(
+    cv: Any, table: Table, labels: Labels, rng: "np.random.Generator", subjects: Codes | None = None
+) -> list[Split]:
     """(train, test) rows from a fold count, a scikit-learn splitter or a list of pairs."""
     if is_integer(cv):
-        return stratified_folds(labels.codes, check_integer("cv", cv, least=2), rng)
+        return stratified_folds(labels.codes, check_integer("cv", cv, least=2), rng, subjects)
     if hasattr(cv, "get_n_splits"):
-        cv = cv.split(table.values, labels.classes[labels.codes])
+        uses_groups = () if subjects is None else (subjects,)
+        cv = cv.split(table.values, labels.classes[labels.codes], *uses_groups)
     pairs = list(cv) if hasattr(cv, "__iter__") else []
     if not pairs or any(not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs):
         raise ValueError(
@@ -49,7 +68,12 @@ def as_splits(cv: Any, table: Table, labels: Labels, rng: "np.random.Generator")
     splits = [
         (_as_indices(train, n_samples), _as_indices(test, n_samples)) for train, test in pairs
     ]
+    owners = np.arange(n_samples) if subjects is None else subjects
     for train, test in splits:
-        if np.bincount(train, minlength=n_samples)[test].any():
-            raise ValueError("A split in cv tests on rows that it trains on. Keep them apart.")
+        if np.bincount(owners[train], minlength=n_samples)[owners[test]].any():
+            raise ValueError("A split in cv tests on rows that it trains on, or on their groups.")
     return splits
+
+
+def as_subjects(groups: Data, table: Table) -> Codes | None:
+    return None if groups is None else as_labels(groups, "groups", table).codes

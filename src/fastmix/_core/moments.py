@@ -25,6 +25,15 @@ class Groups(NamedTuple):
         return cls(codes.argsort(kind="stable"), bounds)
 
     @classmethod
+    def by_set_and_code(cls, codes: Codes, n_codes: int, sets: Sequence[Indices]) -> "Groups":
+        """The classes of the first set of rows, then those of the second, and so on."""
+        parts = []
+        for rows in sets:
+            by_class = cls.by_code(codes[rows], n_codes)
+            parts.append(by_class._replace(members=rows[by_class.members]))
+        return cls.joined(parts) if len(parts) > 1 else parts[0]
+
+    @classmethod
     def joined(cls, parts: Sequence["Groups"]) -> "Groups":
         starts = accumulate((len(part.members) for part in parts), initial=0)
         bounds = [part.bounds[1:] + start for part, start in zip(parts, starts, strict=False)]

@@ -144,6 +144,13 @@ def _positions_by_name(given: list[Any], wanted: list[Any], owner: str) -> list[
     return [position[name] for name in wanted]
 
 
+def require_finite(table: Table) -> None:
+    """For methods whose arithmetic is NumPy's, which does not report such values."""
+    values = table.values
+    if values.dtype.kind == "f" and not (np.isfinite(values.max()) and np.isfinite(values.min())):
+        raise non_finite_error(table)
+
+
 def non_finite_error(table: Table, allow_missing: bool = False) -> ValueError:
     """Word the error, once a kernel has met a value that it cannot use."""
     values = table.values

@@ -8,6 +8,7 @@ def path_products(
     spread: Floats,
     offsets: Floats,
     thresholds: Floats,
+    is_hard: bool,
     products: Floats,
     norms: Floats,
 ) -> None: ...

@@ -1,4 +1,4 @@
-"""Distances to soft-thresholded centroids.
+"""Distances to thresholded centroids.
 
 With z = (x - mean) / (s + s0) and the shrunken offset d', the score of a class is, up to a term
 that all classes share, -2 m (z . d') + m^2 (d' . d') - 2 log(prior).
@@ -36,6 +36,7 @@ def path_products(
     const double[::1] spread,
     const double[:, ::1] offsets,
     const double[::1] thresholds,
+    bint is_hard,
     double[:, :, ::1] products,
     double[:, ::1] norms,
 ):
@@ -95,9 +96,11 @@ def path_products(
                     above += 2 * padded
                     held[2 * padded + 1] += gap * above[0]
                     held[2 * padded + 2] += gap * (2 * above[1] + gap * above[0])
+                gap = thresholds[t] * is_hard  # what a survivor gets back
                 for j in range(n_samples):
-                    products[t, k, j] = held[j]
-                norms[t, k] = held[2 * padded + 2]
+                    products[t, k, j] = held[j] + gap * held[padded + j]
+                held += 2 * padded
+                norms[t, k] = held[2] + gap * (2 * held[1] + gap * held[0])
     release(tile)
 
 

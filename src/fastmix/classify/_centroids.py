@@ -1,16 +1,19 @@
 """Nearest shrunken centroids at one threshold."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fastmix._core.options import check_number
+from fastmix._core.estimator import clone
+from fastmix._core.options import check_choice, check_number
 from fastmix._core.per_sample import Labels
+from fastmix._core.resampler import Fold, Resampler, halving
 from fastmix._core.results import frame
-from fastmix._core.table import Table
-from fastmix._core.typing import Data, Floats, Mask
-from fastmix.classify._linear import PosteriorClassifier, check_priors, training_data
-from fastmix.classify._shrinkage import Centroids, ClassMoments
+from fastmix._core.table import Table, as_floats
+from fastmix._core.typing import Data, Floats, Indices, Mask
+from fastmix.classify._linear import PosteriorClassifier, check_priors, log_odds, training_data
+from fastmix.classify._shrinkage import HELD_MOMENTS, Centroids, ClassMoments, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,11 +22,45 @@ if TYPE_CHECKING:
 class CentroidClassifier(PosteriorClassifier):
     """A fitted set of shrunken centroids, however the threshold was chosen."""
 
+    priors: Data
+    thresholding: str
+    class_scale: Data
     support_: Mask
+    class_scale_: Floats
+    _centroid_units: tuple[Floats, Floats]
     priors_: Floats
     s0_: float
     offsets_: Floats
     shrunken_offsets_: Floats
+
+    def _checked_rule(self, labels: Labels) -> Rule:
+        is_hard = check_choice("thresholding", self.thresholding, ("soft", "hard")) == "hard"
+        adapts, scales = isinstance(self.class_scale, str), None
+        if adapts:
+            check_choice("class_scale", self.class_scale, ("adaptive",))
+        elif self.class_scale is not None:
+            scales = as_floats(self.class_scale, "class_scale", copy=True)
+            if (
+                scales.shape != labels.classes.shape
+                or not (np.isfinite(scales) & (scales > 0)).all()
+            ):
+                raise ValueError(
+                    f"class_scale must be {len(labels.classes)} positive numbers, one a class."
+                )
+        return Rule(check_priors(self.priors, labels.classes), is_hard, scales, adapts)
+
+    def _all_centroids(self, table: Table, labels: Labels, rule: Rule) -> Centroids:
+        rows = np.arange(len(labels.codes))
+        return rule.centroids(
+            ClassMoments(table, labels, [rows], self.n_threads), 0, table.values, labels.codes, rows
+        )
+
+    @property
+    def centroids_(self) -> Floats:
+        """The shrunken centroids in the units of X, shaped (n_classes, n_features)."""
+        self._require_fit()
+        errors, spread = self._centroid_units
+        return self._rule.centre + errors[:, None] * spread * self.shrunken_offsets_
 
     def _commit_shrunken(
         self, table: Table, labels: Labels, centroids: Centroids, threshold: float, **more: Any
@@ -35,6 +72,10 @@ class CentroidClassifier(PosteriorClassifier):
             support_=(shrunken != 0).any(axis=0),
             priors_=centroids.priors,
             s0_=centroids.s0,
+            class_scale_=np.ones(len(labels.classes))
+            if centroids.scales is None
+            else centroids.scales,
+            _centroid_units=(centroids.errors, centroids.spread),
             offsets_=centroids.offsets,
             shrunken_offsets_=shrunken,
             _rule=centroids.rule(shrunken),
@@ -65,6 +106,11 @@ class ShrunkenCentroids(CentroidClassifier):
         How far each offset is shrunk. `ShrunkenCentroidsCV` chooses it for you.
     priors : array, mapping, "uniform" or None
         Class priors, in the order of `classes_` or by label. None uses the class shares.
+    thresholding : {"soft", "hard"}
+        "hard" leaves the offsets of the surviving genes whole.
+    class_scale : array, "adaptive" or None
+        A factor theta on each m_k; a smaller one lets a class keep more genes. "adaptive" cuts
+        the theta of the class with most training errors by 10%, ten times, and keeps the best.
     n_threads : int or None
         None uses every core that the process may use.
 
@@ -76,7 +122,8 @@ class ShrunkenCentroids(CentroidClassifier):
         The genes in use.
     offsets_, shrunken_offsets_ : (n_classes, n_features) arrays
         d, before and after shrinkage.
-    priors_ : (n_classes,) array
+    centroids_ : (n_classes, n_features) array
+    priors_, class_scale_ : (n_classes,) arrays
     s0_ : float
 
     Examples
@@ -88,17 +135,64 @@ class ShrunkenCentroids(CentroidClassifier):
     """
 
     def __init__(
-        self, threshold: float = 0.0, *, priors: Data = None, n_threads: int | None = None
+        self,
+        threshold: float = 0.0,
+        *,
+        priors: Data = None,
+        thresholding: str = "soft",
+        class_scale: Data = None,
+        n_threads: int | None = None,
     ) -> None:
         self.threshold = threshold
         self.priors = priors
+        self.thresholding = thresholding
+        self.class_scale = class_scale
         self.n_threads = n_threads
 
     def fit(self, X: Data, y: Data) -> Self:
         """Fit to samples x features `X` and class labels `y`."""
         threshold = check_number("threshold", self.threshold)
         table, labels = training_data(X, y)
-        priors = check_priors(self.priors, labels.classes)
-        moments = ClassMoments(table, labels, [np.arange(len(labels.codes))], self.n_threads)
-        self._commit_shrunken(table, labels, moments.take_centroids(0, priors), threshold)
+        centroids = self._all_centroids(table, labels, self._checked_rule(labels))
+        self._commit_shrunken(table, labels, centroids, threshold)
         return self
+
+    def _resampler(self, table: Table) -> Resampler:
+        return CentroidResampler(self, table)
+
+
+class CentroidResampler(Resampler):
+    """Takes the moments of many training sets from one pass over X."""
+
+    def __init__(self, estimator: ShrunkenCentroids, table: Table) -> None:
+        super().__init__(estimator, table)
+        self.sets_at_once = max(2, HELD_MOMENTS // (4 * table.values.shape[1]))
+
+    def prepare(
+        self, labels: Labels, training_sets: Sequence[Indices], n_threads: int | None
+    ) -> Sequence[Any]:
+        moments = ClassMoments(self.table, labels, training_sets, n_threads)
+        return [(moments, which) for which in range(len(training_sets))]
+
+    def _centroids(self, fold: Fold) -> Centroids:
+        rule = self.estimator._checked_rule(fold.labels)
+        return rule.centroids(*fold.shared, self.table.values, fold.labels.codes, fold.train)
+
+    def predict(self, fold: Fold) -> tuple[Indices, Floats]:
+        threshold = np.array([check_number("threshold", self.estimator.threshold)])
+        scores = self._centroids(fold).path_scores(self.table.values, fold.test, threshold)[0].T
+        return scores.argmax(axis=1), log_odds(scores)
+
+    def default_sizes(self) -> Indices:
+        return halving(self.table.values.shape[1])
+
+    def path(self, fold: Fold, sizes: Indices) -> tuple[Indices, Indices]:
+        """Each size gets the least threshold that leaves no more genes than that."""
+        centroids = self._centroids(fold)
+        strengths = centroids.strengths()
+        order = np.argsort(-strengths, kind="stable")
+        thresholds = np.append(strengths[order], 0)[sizes]
+        return centroids.predict_path(self.table.values, fold.test, thresholds), order
+
+    def without_selection(self) -> ShrunkenCentroids:
+        return clone(self.estimator, threshold=0.0)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fastmix._core.folds import Split, as_splits
+from fastmix._core.folds import Split, as_splits, as_subjects
 from fastmix._core.limits import require_memory
-from fastmix._core.options import check_integer, is_integer
+from fastmix._core.options import check_choice, check_integer, is_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.progress import Progress
 from fastmix._core.random import as_generator
@@ -16,14 +16,11 @@ from fastmix._core.table import Table, as_floats
 from fastmix._core.threads import map_tasks, thread_count
 from fastmix._core.typing import Data, Floats, Indices, Seed
 from fastmix.classify._centroids import CentroidClassifier
-from fastmix.classify._linear import check_priors, training_data
-from fastmix.classify._shrinkage import ClassMoments
+from fastmix.classify._linear import training_data
+from fastmix.classify._shrinkage import HELD_MOMENTS, ClassMoments, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_HELD_MOMENTS = 2**22  # doubles; folds beyond this take another pass over X
-_HELD_SCORES = 2**20
 
 
 def _check_thresholds(thresholds: Any, largest_offset: float, n_classes: int) -> Floats:
@@ -51,8 +48,10 @@ class ShrunkenCentroidsCV(CentroidClassifier):
         The thresholds, or how many to space evenly from 0 to the largest offset.
     cv : int, splitter or list of (train, test) rows
         A count gives stratified, shuffled folds.
-    priors, n_threads
-        As in `ShrunkenCentroids`.
+    rule : {"min", "1se"}
+        "1se" takes the largest threshold within a standard error of the least error.
+    priors, thresholding, class_scale, n_threads
+        As in `ShrunkenCentroids`. Adaptive scales are chosen afresh in each fold.
     random_state : int, Generator, RandomState or None
         Shuffles the folds.
     progress : bool or None
@@ -61,7 +60,7 @@ class ShrunkenCentroidsCV(CentroidClassifier):
     Attributes
     ----------
     threshold_ : float
-    thresholds_, cv_error_, n_selected_ : (n_thresholds,) arrays
+    thresholds_, cv_error_, cv_standard_error_, n_selected_ : (n_thresholds,) arrays
         The path. The least of `cv_error_` chose the threshold, so it is a little optimistic.
     cv_class_error_ : (n_thresholds, n_classes) array
         NaN for a class that no split tests.
@@ -72,6 +71,7 @@ class ShrunkenCentroidsCV(CentroidClassifier):
     threshold_: float
     thresholds_: Floats
     cv_error_: Floats
+    cv_standard_error_: Floats
     cv_class_error_: Floats
     n_selected_: Indices
 
@@ -80,34 +80,47 @@ class ShrunkenCentroidsCV(CentroidClassifier):
         thresholds: Data = 30,
         cv: Any = 10,
         *,
+        rule: str = "min",
         priors: Data = None,
+        thresholding: str = "soft",
+        class_scale: Data = None,
         random_state: Seed = None,
         n_threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
         self.thresholds = thresholds
         self.cv = cv
+        self.rule = rule
         self.priors = priors
+        self.thresholding = thresholding
+        self.class_scale = class_scale
         self.random_state = random_state
         self.n_threads = n_threads
         self.progress = progress
 
-    def fit(self, X: Data, y: Data) -> Self:
-        """Cross-validate the path, then fit all samples at the chosen threshold."""
+    def fit(self, X: Data, y: Data, groups: Data = None) -> Self:
+        """Cross-validate the path, then refit. Samples that share one of `groups` share a fold."""
         table, labels = training_data(X, y)
-        n_classes = len(labels.classes)
-        priors = check_priors(self.priors, labels.classes)
-        splits = as_splits(self.cv, table, labels, as_generator(self.random_state, "random_state"))
-        moments = ClassMoments(table, labels, [np.arange(len(labels.codes))], self.n_threads)
-        centroids = moments.take_centroids(0, priors)
-        strength = np.sort(np.abs(centroids.offsets).max(axis=0))
+        n_classes, rule = len(labels.classes), self._checked_rule(labels)
+        within_error = check_choice("rule", self.rule, ("min", "1se")) == "1se"
+        rng = as_generator(self.random_state, "random_state")
+        splits = as_splits(self.cv, table, labels, rng, as_subjects(groups, table))
+        centroids = self._all_centroids(table, labels, rule)
+        strength = np.sort(centroids.strengths())
         thresholds = _check_thresholds(self.thresholds, strength[-1], n_classes)
 
         ascending, place = np.unique(thresholds, return_inverse=True)
-        mistakes = self._count_mistakes(table, labels, splits, priors, ascending)[place]
-        tested = sum(np.bincount(labels.codes[test], minlength=n_classes) for _, test in splits)
-        overall = mistakes.sum(axis=1)
-        threshold = float(thresholds[overall == overall.min()].max())
+        mistakes = self._count_mistakes(table, labels, splits, rule, ascending)[:, place]
+        tested = np.array(
+            [np.bincount(labels.codes[test], minlength=n_classes) for _, test in splits]
+        )
+        error = mistakes.sum(axis=(0, 2)) / tested.sum()
+        by_fold = mistakes.sum(axis=2) / tested.sum(axis=1)[:, None]
+        standard_error = by_fold.std(axis=0) / np.sqrt(max(len(splits) - 1, 1))
+        least = np.where(error == error.min(), thresholds, -1).argmax()
+        threshold = float(
+            thresholds[error <= error[least] + within_error * standard_error[least]].max()
+        )
         self._commit_shrunken(
             table,
             labels,
@@ -115,51 +128,45 @@ class ShrunkenCentroidsCV(CentroidClassifier):
             threshold,
             threshold_=threshold,
             thresholds_=thresholds,
-            cv_error_=overall / np.sum(tested),
-            cv_class_error_=mistakes / np.where(tested, tested, np.nan),
+            cv_error_=error,
+            cv_standard_error_=standard_error,
+            cv_class_error_=mistakes.sum(axis=0)
+            / np.where(tested.any(axis=0), tested.sum(axis=0), np.nan),
             n_selected_=len(strength) - strength.searchsorted(thresholds, side="right"),
         )
         return self
 
     def _count_mistakes(
-        self,
-        table: Table,
-        labels: Labels,
-        splits: list[Split],
-        priors: Floats | None,
-        thresholds: Floats,
-    ) -> Floats:
-        """Held-out mistakes, shaped (thresholds, true classes)."""
-        n_classes, n_features = len(labels.classes), table.values.shape[1]
-        rows_at_once = max(8, min(256, _HELD_SCORES // (len(thresholds) * n_classes)))
+        self, table: Table, labels: Labels, splits: list[Split], rule: Rule, thresholds: Floats
+    ) -> Indices:
+        """Held-out mistakes, shaped (folds, thresholds, true classes)."""
+        values, n_classes = table.values, len(labels.classes)
 
-        def score_fold(moments: ClassMoments, first: int, which: int) -> Floats:
-            centroids, test = moments.take_centroids(which, priors), splits[first + which][1]
-            mistakes = np.zeros((len(thresholds), n_classes))
-            for start in range(0, len(test), rows_at_once):
-                rows = test[start : start + rows_at_once]
-                truth = labels.codes[rows]
-                wrong = (
-                    centroids.path_scores(table.values, rows, thresholds).argmax(axis=1) != truth
-                )
-                at, sample = wrong.nonzero()
-                cells = np.bincount(at * n_classes + truth[sample], minlength=mistakes.size)
-                mistakes += cells.reshape(mistakes.shape)
+        def score_fold(moments: ClassMoments, first: int, which: int) -> Indices:
+            train, test = splits[first + which]
+            centroids, truth = (
+                rule.centroids(moments, which, values, labels.codes, train),
+                labels.codes[test],
+            )
+            at, sample = (centroids.predict_path(values, test, thresholds) != truth).nonzero()
             bar.advance()
-            return mistakes
+            return np.bincount(
+                at * n_classes + truth[sample], minlength=len(thresholds) * n_classes
+            )
 
-        total = np.zeros((len(thresholds), n_classes))
-        folds_at_once = max(2, _HELD_MOMENTS // ((n_classes + 1) * n_features))
-        fold_cost = n_features * (n_classes + 2) * (100 + 4 * len(splits[0][1]))
+        mistakes = []
+        folds_at_once = max(2, HELD_MOMENTS // ((n_classes + 1) * values.shape[1]))
+        fold_cost = values.shape[1] * (n_classes + 2) * (100 + 4 * len(splits[0][1]))
         # Small folds are mostly Python, which threads cannot share.
         n_workers = thread_count(self.n_threads, fold_cost * len(splits) * (fold_cost > 4e6))
         with Progress(self.progress, len(splits), "folds") as bar:
             for first in range(0, len(splits), folds_at_once):
                 training_sets = [train for train, _ in splits[first : first + folds_at_once]]
-                moments = ClassMoments(table, labels, training_sets, self.n_threads)
-                score = partial(score_fold, moments, first)
-                total += sum(map_tasks(score, range(len(training_sets)), n_workers))
-        return total
+                score = partial(
+                    score_fold, ClassMoments(table, labels, training_sets, self.n_threads), first
+                )
+                mistakes += map_tasks(score, range(len(training_sets)), n_workers)
+        return np.reshape(mistakes, (len(splits), len(thresholds), n_classes))
 
     def path_table(self) -> "pd.DataFrame":
         """A row for each threshold: its genes, and its overall and per-class error."""

@@ -4,13 +4,14 @@ import numpy as np
 
 from fastmix._core.estimator import Classifier
 from fastmix._core.linear_rule import LinearRule
+from fastmix._core.options import check_number
 from fastmix._core.per_sample import Labels, as_labels
 from fastmix._core.table import Table, as_floats, as_table, some_of
-from fastmix._core.typing import Array, Data, Floats
+from fastmix._core.typing import Array, Data, Floats, Mask
 
 
 def training_data(X: Data, y: Data) -> tuple[Table, Labels]:
-    table = as_table(X)
+    table = X if isinstance(X, Table) else as_table(X)
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
     labels = as_labels(y, "y", table)
@@ -40,6 +41,12 @@ def check_priors(priors: Data, classes: Array) -> Floats | None:
     return shares / shares.sum()
 
 
+def log_odds(scores: Floats) -> Floats:
+    """Of each class against the rest, which still ranks samples where probabilities round to 1."""
+    others = ~np.eye(scores.shape[1], dtype=bool)
+    return scores - np.logaddexp.reduce(np.where(others, scores[:, None], -np.inf), axis=2)
+
+
 class PosteriorClassifier(Classifier):
     """A linear rule whose scores are log posterior probabilities, up to a constant."""
 
@@ -54,6 +61,12 @@ class PosteriorClassifier(Classifier):
         """The most probable class of each sample."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def predict_confident(self, X: Data, min_probability: float) -> tuple[Array, Mask]:
+        """The predicted classes, and a mask of those with at least this probability."""
+        least = check_number("min_probability", min_probability, most=1)
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1) >= least
 
     def predict_proba(self, X: Data) -> Floats:
         """Class probabilities, with columns in the order of `classes_`."""

@@ -1,7 +1,8 @@
 """The arithmetic of nearest shrunken centroids, for a whole fit or for one fold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +10,13 @@ from fastmix._core.linear_rule import LinearRule
 from fastmix._core.moments import Groups, group_moments
 from fastmix._core.per_sample import Labels
 from fastmix._core.table import Table, non_finite_error
-from fastmix._core.typing import Array, Floats, Indices
+from fastmix._core.typing import Array, Codes, Floats, Indices
 from fastmix._kernels.centroids import path_products
 from fastmix._kernels.matrix import Matrix
+
+_HELD_SCORES = 2**20
+HELD_MOMENTS = 2**22  # doubles; training sets beyond this take another pass over X
+_ADAPTIVE_TRIES, _ADAPTIVE_THRESHOLDS = 11, 30
 
 
 def median(values: Floats) -> float:
@@ -31,8 +36,21 @@ class Centroids:
     offsets: Floats  # (classes, p), d
     errors: Floats  # (classes,), m
     priors: Floats  # (classes,)
+    is_hard: bool = False
+    scales: Floats | None = None  # theta, which `offsets` and `errors` include
+
+    def rescaled(self, scales: Floats) -> "Centroids":
+        return replace(
+            self, offsets=self.offsets / scales[:, None], errors=self.errors * scales, scales=scales
+        )
+
+    def strengths(self) -> Floats:
+        """The threshold at which each gene drops out."""
+        return np.abs(self.offsets).max(axis=0)
 
     def shrunken(self, threshold: float) -> Floats:
+        if self.is_hard:
+            return np.where(np.abs(self.offsets) > threshold, self.offsets, 0)
         return self.offsets - self.offsets.clip(-threshold, threshold)
 
     def _intercepts(self, norms: Floats) -> Floats:
@@ -50,11 +68,59 @@ class Centroids:
         scores = np.empty((len(thresholds), len(self.priors), len(rows)))
         norms = np.empty(scores.shape[:2])
         path_products(
-            Matrix(values), rows, self.mean, self.spread, self.offsets, thresholds, scores, norms
+            Matrix(values),
+            rows,
+            self.mean,
+            self.spread,
+            self.offsets,
+            thresholds,
+            self.is_hard,
+            scores,
+            norms,
         )
         scores *= self.errors[:, None]
         scores += self._intercepts(norms)[:, :, None]
         return scores
+
+    def predict_path(self, values: Array, rows: Indices, thresholds: Floats) -> Indices:
+        """The predicted codes, shaped (thresholds, rows), for ascending thresholds."""
+        step = max(8, min(256, _HELD_SCORES // (len(thresholds) * len(self.priors))))
+        parts = (
+            self.path_scores(values, rows[i : i + step], thresholds)
+            for i in range(0, len(rows), step)
+        )
+        return np.hstack([scores.argmax(axis=1) for scores in parts])
+
+
+class Rule(NamedTuple):
+    """The checked options of a centroid classifier."""
+
+    priors: Floats | None
+    is_hard: bool
+    scales: Floats | None
+    adapts: bool
+
+    def centroids(
+        self, moments: "ClassMoments", which: int, values: Array, codes: Codes, rows: Indices
+    ) -> Centroids:
+        """Those of one training set, whose `rows` these are."""
+        centroids = replace(moments.take_centroids(which, self.priors), is_hard=self.is_hard)
+        if self.adapts:
+            return _adapt(centroids, values, rows, codes[rows])
+        return centroids if self.scales is None else centroids.rescaled(self.scales)
+
+
+def _adapt(plain: Centroids, values: Array, rows: Indices, truth: Codes) -> Centroids:
+    """Shrink the worst class's scale repeatedly, and keep the best curve of errors by genes."""
+    scales, tried = np.ones(len(plain.priors)), []
+    n_genes = np.geomspace(len(plain.mean), 1, _ADAPTIVE_THRESHOLDS).round().astype(np.intp)
+    for _ in range(_ADAPTIVE_TRIES):
+        centroids = plain.rescaled(scales.copy())
+        thresholds = np.append(0, np.sort(centroids.strengths()))[-1 - n_genes]
+        wrong = centroids.predict_path(values, rows, thresholds) != truth
+        tried.append((wrong.sum(), scales.copy()))
+        scales[np.bincount(truth, wrong.sum(axis=0)).argmax()] *= 0.9
+    return plain.rescaled(min(tried, key=lambda entry: entry[0])[1])
 
 
 class ClassMoments:
@@ -64,11 +130,7 @@ class ClassMoments:
         self, table: Table, labels: Labels, training_sets: Sequence[Indices], n_threads: int | None
     ) -> None:
         n_classes = len(labels.classes)
-        parts = []
-        for rows in training_sets:
-            by_class = Groups.by_code(labels.codes[rows], n_classes)
-            parts.append(by_class._replace(members=rows[by_class.members]))
-        groups = Groups.joined(parts) if len(parts) > 1 else parts[0]
+        groups = Groups.by_set_and_code(labels.codes, n_classes, training_sets)
         self._moments = group_moments(table.values, groups, n_threads, pooled=n_classes)
         if self._moments.has_missing or self._moments.has_infinite:
             raise non_finite_error(table)

@@ -9,7 +9,7 @@ from fastmix._core.estimator import Estimator, clone
 from fastmix._core.exceptions import ImpossibleModelError
 from fastmix._core.options import check_choice, check_integer, is_integer
 from fastmix._core.random import as_generator
-from fastmix._core.table import Table, as_table, non_finite_error
+from fastmix._core.table import Table, as_table, require_finite
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix.cluster._gene_groups import GeneGroups, group_table
 from fastmix.cluster._screen import GeneScreen, screen_genes
@@ -129,8 +129,7 @@ class EmmixGene(Estimator):
             check_integer("features", self.features, least=0)
         else:
             check_choice("features", self.features, ("metagenes", "top_genes"))
-        if not np.isfinite(table.values).all():
-            raise non_finite_error(table)
+        require_finite(table)
         screen = screen_genes(
             table.values,
             threshold=self.threshold,
@@ -205,8 +204,7 @@ class EmmixGene(Estimator):
 
     def _finite_values(self, X: Data) -> Array:
         table = self._new_samples(X)
-        if not np.isfinite(table.values).all():
-            raise non_finite_error(table)
+        require_finite(table)
         return table.values
 
     def fit_predict(self, X: Data, y: Data = None) -> Indices:

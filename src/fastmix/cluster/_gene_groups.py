@@ -9,7 +9,7 @@ from fastmix._core.exceptions import quietly
 from fastmix._core.options import check_integer
 from fastmix._core.random import as_generator
 from fastmix._core.results import Result, frame
-from fastmix._core.table import Table, as_table, in_fitted_order, non_finite_error
+from fastmix._core.table import Table, as_table, in_fitted_order, require_finite
 from fastmix._core.typing import Array, Data, Floats, Indices, Seed
 from fastmix.cluster._screen import screen_genes
 from fastmix.mixture import GaussianMixture
@@ -50,8 +50,7 @@ class GeneGroups(Result):
     def standardise(self, X: Data) -> Floats:
         """New samples on the scale of those that were grouped."""
         table = in_fitted_order(X, self.feature_names, len(self.groups), "group_genes")
-        if not np.isfinite(table.values).all():
-            raise non_finite_error(table)
+        require_finite(table)
         return (table.values - self.centre) / self.scale
 
     def transform(self, X: Data) -> Floats:

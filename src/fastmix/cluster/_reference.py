@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmix._core.estimator import reseeded
 from fastmix._core.options import check_choice
-from fastmix._core.table import as_table, non_finite_error
+from fastmix._core.table import as_table, require_finite
 from fastmix._core.typing import Data, Floats, Indices
 from fastmix.cluster._kmeans import KMeans
 
@@ -46,8 +46,7 @@ class Reference:
     def __init__(self, X: Data, clusterer: Any, reference: str, rotates: bool) -> None:
         """`rotates` says that the caller, like k-means, does not mind a rotation of X."""
         table = as_table(X)
-        if not np.isfinite(table.values).all():
-            raise non_finite_error(table)
+        require_finite(table)
         self.clusterer = KMeans() if clusterer is None else clusterer
         self.values = self._box = table.values.astype(np.float64, copy=False)
         self._axes: Floats | None = None
