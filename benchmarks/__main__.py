@@ -22,6 +22,8 @@ SUITES = (
     "mixtures",
     "factors",
     "clustering",
+    "survival",
+    "preprocess",
     "resources",
 )
 COLUMNS = {

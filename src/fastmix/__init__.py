@@ -6,10 +6,30 @@ from typing import TYPE_CHECKING, Any
 from fastmix._core.exceptions import CollapseWarning, ConvergenceWarning, NotFittedError
 
 if TYPE_CHECKING:
-    from fastmix import classify, cluster, datasets, differential, fdr, mixture, validation
+    from fastmix import (
+        classify,
+        cluster,
+        datasets,
+        differential,
+        fdr,
+        mixture,
+        preprocess,
+        survival,
+        validation,
+    )
     from fastmix._config import __version__, show_config
 
-_SUBMODULES = ("classify", "cluster", "datasets", "differential", "fdr", "mixture", "validation")
+_SUBMODULES = (
+    "classify",
+    "cluster",
+    "datasets",
+    "differential",
+    "fdr",
+    "mixture",
+    "preprocess",
+    "survival",
+    "validation",
+)
 _DEFINED_IN = {"__version__": "_config", "show_config": "_config"}
 
 __all__ = [
@@ -23,7 +43,9 @@ __all__ = [
     "differential",
     "fdr",
     "mixture",
+    "preprocess",
     "show_config",
+    "survival",
     "validation",
 ]
 

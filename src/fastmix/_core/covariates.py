@@ -4,17 +4,59 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmix._core.per_sample import as_contrast, as_numbers, lined_up
-from fastmix._core.table import Table
-from fastmix._core.typing import Data, Floats
+from fastmix._core.per_sample import as_contrast, as_labels, as_numbers, lined_up
+from fastmix._core.table import Table, some_of
+from fastmix._core.typing import Array, Data, Floats
+
+
+class Term(NamedTuple):
+    """One covariate. `levels` is None for a number; otherwise the first is the reference."""
+
+    key: Any
+    levels: Array | None
+
+    @property
+    def names(self) -> list[str]:
+        if self.levels is None:
+            return [str(self.key)]
+        return [f"{self.key}[{level}]" for level in self.levels.tolist()[1:]]
+
+    def encode(self, column: Any, name: str, table: Table) -> Floats:
+        """Shaped (columns, samples)."""
+        described = f"{name}[{self.key!r}]"
+        if self.levels is None:
+            return as_numbers(column, described, table)[None]
+        classes, codes = as_labels(column, described, table)
+        known = self.levels.tolist()
+        if unseen := [level for level in classes.tolist() if level not in known]:
+            raise ValueError(
+                f"{described} has the level(s) {some_of(unseen)}, which the fit never saw."
+            )
+        places = np.array([known.index(level) for level in classes.tolist()])
+        return (places[codes] == np.arange(1, len(known))[:, None]).astype(np.float64)
 
 
 class Covariates(NamedTuple):
-    values: Floats  # (n_samples, n_columns)
-    names: list[str]
+    terms: list[Term]
+    blocks: list[Floats]  # for each term, (its columns, samples)
+    n_samples: int
+
+    @property
+    def values(self) -> Floats:
+        """Shaped (samples, columns)."""
+        return np.vstack([np.empty((0, self.n_samples)), *self.blocks]).T
+
+    @property
+    def names(self) -> list[str]:
+        return [name for term in self.terms for name in term.names]
+
+    def subset(self, positions: list[int]) -> "Covariates":
+        return Covariates(
+            [self.terms[i] for i in positions], [self.blocks[i] for i in positions], self.n_samples
+        )
 
 
-def _named_columns(covariates: Data, name: str, table: Table) -> list[tuple[Any, Any]]:
+def named_columns(covariates: Data, name: str, table: Table) -> list[tuple[Any, Any]]:
     if isinstance(covariates, dict):
         return list(covariates.items())
     covariates = lined_up(covariates, name, table)
@@ -41,16 +83,36 @@ def _is_categorical(column: Any) -> bool:
 
 def as_covariates(covariates: Data, table: Table, name: str = "covariates") -> Covariates:
     """Text, booleans and categoricals get an indicator for each level but the first."""
-    columns: list[Floats] = []
-    names: list[str] = []
-    for key, column in [] if covariates is None else _named_columns(covariates, name, table):
-        described = f"{name}[{key!r}]"
-        if not _is_categorical(column):
-            columns.append(as_numbers(column, described, table))
-            names.append(str(key))
-            continue
-        labels = as_contrast(column, described, table)
-        for code, level in enumerate(labels.classes.tolist()[1:], start=1):
-            columns.append((labels.codes == code).astype(np.float64))
-            names.append(f"{key}[{level}]")
-    return Covariates(np.array(columns).reshape(len(columns), len(table.values)).T, names)
+    terms, blocks = [], []
+    for key, column in [] if covariates is None else named_columns(covariates, name, table):
+        if _is_categorical(column):
+            levels, codes = as_contrast(column, f"{name}[{key!r}]", table)
+            terms.append(Term(key, levels))
+            blocks.append((codes == np.arange(1, len(levels))[:, None]).astype(np.float64))
+        else:
+            terms.append(Term(key, None))
+            blocks.append(terms[-1].encode(column, name, table))
+    return Covariates(terms, blocks, len(table.values))
+
+
+def rows_of(data: Data, name: str) -> Table:
+    """A stand-in for X where there is none, so that other arguments can be lined up with `data`."""
+    data = next(iter(data.values()), ()) if isinstance(data, dict) else data
+    if not hasattr(data, "__len__") or getattr(data, "ndim", 1) == 0 or len(data) == 0:
+        raise ValueError(f"{name} must have one entry for each sample; got {data!r:.80}.")
+    return Table(np.empty((len(data), 0)), None, data.index if hasattr(data, "iloc") else None)
+
+
+def encode_like(terms: list[Term], keys: list[Any], data: Data, name: str) -> Floats:
+    """New samples as a fit's columns. `keys` are all those that the fit was given, in order."""
+    table = rows_of(data, name)
+    given = named_columns(data, name, table)
+    if not (isinstance(data, dict) or hasattr(data, "columns")) or keys == list(range(len(keys))):
+        if len(given) != len(keys):
+            raise ValueError(f"{name} has {len(given)} columns, but the fit had {len(keys)}.")
+        given = list(zip(keys, (column for _, column in given), strict=True))
+    columns = dict(given)
+    if absent := [term.key for term in terms if term.key not in columns]:
+        raise ValueError(f"{name} lacks the column(s) {some_of(absent)}.")
+    blocks = [term.encode(columns[term.key], name, table) for term in terms]
+    return Covariates(terms, blocks, len(table.values)).values

@@ -22,7 +22,7 @@ class Fold(NamedTuple):
     rng: "np.random.Generator"
 
 
-def _inner_splits(estimator: Any, fold: Fold) -> dict[str, Any]:
+def inner_splits(estimator: Any, fold: Fold) -> dict[str, Any]:
     """For each of the estimator's own `cv` options, splits that keep each subject together."""
     if fold.subjects is None:
         return {}
@@ -66,7 +66,7 @@ class Resampler:
         return self._frame.iloc[rows] if hasattr(self._frame, "iloc") else self._frame[rows]
 
     def fitted(self, fold: Fold) -> Any:
-        model = reseeded(self.estimator, fold.rng, **_inner_splits(self.estimator, fold))
+        model = reseeded(self.estimator, fold.rng, **inner_splits(self.estimator, fold))
         return model.fit(self._rows(fold.train), fold.labels.classes[fold.labels.codes[fold.train]])
 
     def predict(self, fold: Fold) -> tuple[Indices, Floats | None]:

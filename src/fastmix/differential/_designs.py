@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmix._core.follow_up import follow_up_in
 from fastmix._core.moments import Groups, Moments, group_moments
 from fastmix._core.options import check_choice
 from fastmix._core.per_sample import Labels, as_contrast, as_labels, as_numbers
@@ -221,9 +222,18 @@ class Numeric(Design):
         return units - self.outcomes[self.codes, None] * slope
 
 
+class Survival(Numeric):
+    """The slope on log-rank scores, whose numerator is the score of a Cox model."""
+
+    test, direction = "log-rank score t", "positive for a higher hazard"
+
+
 def read_outcome(table: Table, y: Data, outcome: str, reference: Any) -> Labels | Floats | None:
     """Two or more classes with the reference first, numbers, or None for one sample."""
-    check_choice("outcome", outcome, ("classes", "numeric"))
+    if check_choice("outcome", outcome, ("classes", "numeric", "survival")) == "survival":
+        raise ValueError(
+            "For outcome='survival', use survival.cox_screen, permutation_test or sam."
+        )
     if y is None or outcome == "numeric":
         if reference is not None:
             raise ValueError("reference names a class, so it needs class labels in y.")
@@ -240,8 +250,16 @@ def read_outcome(table: Table, y: Data, outcome: str, reference: Any) -> Labels 
 
 
 def read_design(
-    table: Table, y: Data, outcome: str, reference: Any, pairs: Data, statistic: str
+    table: Table,
+    y: Data,
+    outcome: str,
+    reference: Any,
+    pairs: Data,
+    statistic: str,
+    permutes: bool = True,
 ) -> Design:
+    if outcome == "survival" and permutes and pairs is None:
+        return Survival(follow_up_in(y, table).residuals())
     given = read_outcome(table, y, outcome, reference)
     if not isinstance(given, Labels) and pairs is not None:
         raise ValueError(

@@ -200,7 +200,7 @@ def permutation_test(
 
     Parameters
     ----------
-    X, y, alternative, pairs, outcome, reference, n_threads
+    X, y, alternative, pairs, reference, n_threads
         As in `t_test`. Pairs, and one sample, are relabelled by flipping signs.
     statistic : {"welch", "student", "rank"}
         "rank" is Student's t, or F, on ranks: the tests of Wilcoxon, Kruskal-Wallis and Spearman.
@@ -215,6 +215,8 @@ def permutation_test(
         effects out first, so that changed features do not widen that null.
     maxt : bool
         Also give Westfall and Young's step-down maxT p-values.
+    outcome : {"classes", "numeric", "survival"}
+        For "survival", y is (n_samples, 2): time and event.
     strata : (n_samples,) labels or None
         Relabel only within these groups.
     rng : int, Generator, RandomState or None

@@ -154,7 +154,7 @@ def t_test(
     """
     table = as_table(X)
     check_choice("statistic", statistic, ("welch", "student"))
-    design = read_design(table, y, outcome, reference, pairs, statistic)
+    design = read_design(table, y, outcome, reference, pairs, statistic, permutes=False)
     sides = check_sides(alternative, design.df1)
 
     def test(block: Array) -> tuple[Array, ...]:

@@ -1,0 +1,57 @@
+"""Survival times and events."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmix._core.per_sample import as_numbers, lined_up
+from fastmix._core.table import Table, some_of
+from fastmix._core.typing import Data, Floats, Indices, Mask
+
+
+class FollowUp(NamedTuple):
+    time: Floats
+    event: Mask
+
+    def of_rows(self, rows: Indices | Mask) -> "FollowUp":
+        return FollowUp(self.time[rows], self.event[rows])
+
+    def residuals(self) -> Floats:
+        """Events less the Nelson-Aalen hazard so far. These are also the log-rank scores."""
+        _, place, leaving = np.unique(self.time, return_inverse=True, return_counts=True)
+        hazard = np.bincount(place, self.event) / leaving[::-1].cumsum()[::-1]
+        return self.event - hazard.cumsum()[place]
+
+
+def as_follow_up(time: Data, event: Data, table: Table) -> FollowUp:
+    times = as_numbers(time, "time", table)
+    if times.min() < 0:
+        raise ValueError(
+            f"time is negative at position {times.argmin()}. Count it from the start of follow-up."
+        )
+    advice = "event must be True or 1 for an event, and False or 0 for censoring"
+    try:
+        events = as_numbers(event, "event", table)
+    except ValueError as error:
+        raise ValueError(f"{advice}. {error}") from None
+    if ((events != 0) & (events != 1)).any():
+        raise ValueError(f"{advice}; it has the values {some_of(np.unique(events))}. Recode it.")
+    if not events.any():
+        raise ValueError(
+            "There are no events: every time is censored. Is event coded the wrong way round?"
+        )
+    return FollowUp(times, events == 1)
+
+
+def follow_up_in(y: Data, table: Table) -> FollowUp:
+    """From two columns, time and event, or from scikit-survival's (event, time) records."""
+    y = lined_up(y, "y", table) if y is not None else ()
+    fields = getattr(getattr(y, "dtype", None), "names", None)
+    columns = [y[name] for name in fields or getattr(y, "columns", ())] or list(np.asarray(y).T)
+    if len(columns) != 2 or np.ndim(columns[0]) != 1:
+        raise ValueError("A survival y must have two columns, time and then event.")
+    # Names or types say which is which where they can.
+    names = [str(name).lower() for name in fields or getattr(y, "columns", "..")]
+    if np.asarray(columns[0]).dtype == bool or names[1] == "time" or names[0] == "event":
+        columns.reverse()
+    return as_follow_up(columns[0], columns[1], table._replace(index=None))

@@ -1,0 +1,3 @@
+from fastmix._core.typing import Array, Floats, Indices
+
+def count_pairs(time: Floats, event: Array, ranks: Indices) -> tuple[float, int]: ...

@@ -1,0 +1,108 @@
+"""What the preprocessing steps share."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from fastmix._core.estimator import Estimator
+from fastmix._core.moments import Groups, group_moments
+from fastmix._core.table import Table, as_table, non_finite_error
+from fastmix._core.threads import cut, map_tasks, thread_count
+from fastmix._core.typing import Array, Data, Floats
+
+_BLOCK_VALUES = 2**16
+
+
+def like(X: Data, values: Array, names: Array | None, index: Any) -> Any:
+    """`values` in the kind of container that X came in."""
+    if hasattr(X, "iloc"):
+        return sys.modules["pandas"].DataFrame(values, index, names, copy=False)
+    if hasattr(X, "iter_columns") and names is not None:
+        return type(X)(values, schema=[str(name) for name in names], orient="row")
+    return values
+
+
+def by_rows(
+    table: Table,
+    fill: Callable[[Floats, slice], Any],
+    n_threads: int | None,
+    cost: float = 20,
+    in_place: bool = False,
+) -> Floats:
+    """A float64 copy of X, which `fill` changes in place a block of rows at a time."""
+    values = table.values
+    out = values if in_place else np.empty(values.shape)
+    n_workers = thread_count(n_threads, cost * values.size)
+
+    def run(rows: slice) -> None:
+        block = out[rows]
+        if not in_place:
+            block[:] = values[rows]
+            if np.isinf(block).any():
+                raise non_finite_error(table, allow_missing=True)
+        fill(block, rows)
+
+    # Reading a few rows of a column-major X would waste most of each cache line.
+    multiple = 1 if values.flags.c_contiguous else 16
+    map_tasks(
+        run, cut(len(values), _BLOCK_VALUES // values.shape[1], n_workers, multiple), n_workers
+    )
+    return out
+
+
+def feature_moments(
+    table: Table, groups: Groups | None, n_threads: int | None
+) -> tuple[Floats, Floats, Floats]:
+    """Counts, means and deviations (0 for under two values), each (groups, features)."""
+    n = len(table.values)
+    moments = group_moments(
+        table.values, groups or Groups(np.arange(n), np.array([0, n])), n_threads, counts=True
+    )
+    if moments.has_infinite:
+        raise non_finite_error(table, allow_missing=True)
+    deviations = np.sqrt(moments.squares / np.maximum(moments.counts - 1, 1)) * moments.unit
+    return moments.counts, moments.origin + moments.unit * moments.mean, deviations
+
+
+class Transformer(Estimator):
+    """Learns from the training samples only, and treats each new sample on its own."""
+
+    def _learn(self, table: Table) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _apply(self, table: Table) -> Floats:
+        raise NotImplementedError
+
+    def _kept(self, names: Array) -> Array:
+        return names
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Learn from samples x features `X`; `y` is ignored."""
+        table = as_table(X)
+        self._commit(table, **self._learn(table))
+        return self
+
+    def transform(self, X: Data) -> Any:
+        """New samples, in the kind of container that they came in."""
+        table = self._new_samples(X)
+        names = None if table.feature_names is None else self._kept(table.feature_names)
+        return like(X, self._apply(table), names, table.index)
+
+    def fit_transform(self, X: Data, y: Data = None) -> Any:
+        """Fit, and transform the same samples."""
+        return self.fit(X).transform(X)
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """The names of the columns that `transform` gives."""
+        self._require_fit()
+        default = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        return self._kept(
+            np.asarray(default if input_features is None else input_features, dtype=object)
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,97 @@
+"""Mean 0 and standard deviation 1."""
+
+from typing import Any
+
+import numpy as np
+
+from fastmix._core.options import check_choice
+from fastmix._core.table import Table, as_table, non_finite_error
+from fastmix._core.typing import Data, Floats
+from fastmix.preprocess._base import Transformer, by_rows, feature_moments, like
+
+_BY = ("both", "samples", "genes")
+
+
+def _by_samples(table: Table, n_threads: int | None) -> Floats:
+    def fill(block: Floats, _: slice) -> None:
+        gaps = np.isnan(block)
+        has_gaps = gaps.any()
+        # About one of the row's own values, so that a constant row becomes exactly zero.
+        block -= np.fmax.reduce(block, axis=1, keepdims=True) if has_gaps else block[:, :1].copy()
+        counts = block.shape[1] - (gaps.sum(axis=1, keepdims=True) if has_gaps else 0)
+        if has_gaps:
+            block[gaps] = 0
+        block -= block.sum(axis=1, keepdims=True) / np.maximum(counts, 1)
+        if has_gaps:
+            block[gaps] = 0
+        deviations = np.sqrt(
+            np.einsum("ij,ij->i", block, block)[:, None] / np.maximum(counts - 1, 1)
+        )
+        if np.isinf(deviations).any():
+            raise non_finite_error(table, allow_missing=True)
+        block *= 1 / np.where(deviations > 0, deviations, 1)
+        if has_gaps:
+            block[gaps] = np.nan
+
+    return by_rows(table, fill, n_threads)
+
+
+class Standardizer(Transformer):
+    """Standardises samples, genes, or samples and then genes, with the n - 1 divisor.
+
+    NaN stays NaN, and a constant becomes 0.
+
+    Parameters
+    ----------
+    by : {"both", "samples", "genes"}
+
+    Attributes
+    ----------
+    mean_, scale_ : (n_features,) arrays, or None for "samples"
+    """
+
+    mean_: Floats | None
+    scale_: Floats | None
+
+    def __init__(self, by: str = "both", *, n_threads: int | None = None) -> None:
+        self.by = by
+        self.n_threads = n_threads
+
+    def _first_step(self, table: Table) -> Table:
+        if check_choice("by", self.by, _BY) == "genes":
+            return table
+        return table._replace(values=_by_samples(table, self.n_threads))
+
+    def _learn_genes(self, table: Table) -> dict[str, Any]:
+        if self.by == "samples":
+            return {"mean_": None, "scale_": None}
+        _, (means,), (deviations,) = feature_moments(table, None, self.n_threads)
+        return {"mean_": np.nan_to_num(means), "scale_": np.where(deviations > 0, deviations, 1)}
+
+    def _second_step(self, table: Table) -> Floats:
+        if self.mean_ is None or self.scale_ is None:
+            return table.values
+        means, multiplier = self.mean_, 1 / self.scale_
+
+        def fill(block: Floats, _: slice) -> None:
+            block -= means
+            block *= multiplier
+
+        return by_rows(table, fill, self.n_threads, in_place=self.by != "genes")
+
+    def _learn(self, table: Table) -> dict[str, Any]:
+        return self._learn_genes(self._first_step(table))
+
+    def _apply(self, table: Table) -> Floats:
+        return self._second_step(self._first_step(table))
+
+    def fit_transform(self, X: Data, y: Data = None) -> Any:
+        """Fit, and transform the same samples."""
+        table = self._first_step(as_table(X))
+        self._commit(table, **self._learn_genes(table))
+        return like(X, self._second_step(table), table.feature_names, table.index)
+
+
+def standardize(X: Data, *, by: str = "both", n_threads: int | None = None) -> Any:
+    """Standardise "samples", "genes", or "both" in that order. See `Standardizer`."""
+    return Standardizer(by, n_threads=n_threads).fit_transform(X)

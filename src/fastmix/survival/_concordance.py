@@ -1,0 +1,35 @@
+"""Harrell's concordance."""
+
+import numpy as np
+
+from fastmix._core.covariates import rows_of
+from fastmix._core.follow_up import FollowUp, as_follow_up
+from fastmix._core.per_sample import as_numbers
+from fastmix._core.typing import Data, Floats
+from fastmix._kernels.concordance import count_pairs
+
+
+def pair_counts(risk: Floats, follow_up: FollowUp) -> Floats:
+    """The concordant pairs and the comparable ones. Counts of strata or folds add up."""
+    by_event = np.append(np.flatnonzero(~follow_up.event), np.flatnonzero(follow_up.event))
+    order = by_event[np.argsort(-follow_up.time[by_event], kind="stable")]
+    ranks = np.unique(risk, return_inverse=True)[1]
+    return np.array(
+        count_pairs(follow_up.time[order], follow_up.event[order].view(np.int8), ranks[order])
+    )
+
+
+def share_concordant(counts: Floats) -> float:
+    """With no comparable pair there is no evidence either way."""
+    return float(counts[0] / counts[1]) if counts[1] else 0.5
+
+
+def concordance(risk: Data, time: Data, event: Data) -> float:
+    """The share of comparable pairs in which the higher risk has the earlier event.
+
+    Ties in risk count as a half. Censoring at the time of an event counts as later.
+    """
+    table = rows_of(time, "time")
+    return share_concordant(
+        pair_counts(as_numbers(risk, "risk", table), as_follow_up(time, event, table))
+    )

@@ -1,0 +1,86 @@
+"""Cross-validated concordance."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastmix._core.estimator import reseeded
+from fastmix._core.folds import as_splits, as_subjects
+from fastmix._core.follow_up import follow_up_in
+from fastmix._core.options import check_integer
+from fastmix._core.random import as_generator
+from fastmix._core.resampler import Fold, inner_splits
+from fastmix._core.resampling import run_tasks
+from fastmix._core.results import Result, frame
+from fastmix._core.table import as_table
+from fastmix._core.typing import Data, Floats, Seed
+from fastmix.survival._concordance import pair_counts, share_concordant
+from fastmix.survival._risk_models import by_event
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ConcordanceEstimate(Result):
+    """`concordance` compares samples of the same fold. `risk` is each one's mean held-out risk."""
+
+    concordance: float
+    risk: Floats
+
+    def to_frame(self) -> "pd.DataFrame":
+        return frame({"risk": self.risk}, None, "sample")
+
+    def _summary(self) -> str:
+        return f"{self.concordance:.3f}"
+
+
+def estimate_concordance(
+    estimator: Any,
+    X: Data,
+    y: Data,
+    *,
+    cv: Any = 5,
+    n_repeats: int = 1,
+    groups: Data = None,
+    rng: Seed = None,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> ConcordanceEstimate:
+    """The held-out concordance of a risk model, with its screen and tuning redone in each fold.
+
+    `estimator` is fitted to scikit-survival's form of `y`, and its `predict` gives risks. The other
+    parameters are those of `validation.estimate_error`.
+    """
+    table, generator = as_table(X), as_generator(rng)
+    follow_up, subjects = follow_up_in(y, table), as_subjects(groups, table)
+    labels = by_event(follow_up)
+    records = np.empty(len(table.values), [("event", bool), ("time", float)])
+    records["event"], records["time"] = follow_up.event, follow_up.time
+    splits = [
+        s
+        for _ in range(check_integer("n_repeats", n_repeats))
+        for s in as_splits(cv, table, labels, generator, subjects)
+    ]
+
+    def held_out_risk(number: int, stream: "np.random.Generator") -> Floats:
+        train, test = splits[number]
+        fold = Fold(
+            labels, train, test, None if subjects is None else subjects[train], None, stream
+        )
+        model = reseeded(estimator, stream, **inner_splits(estimator, fold))
+        return model.fit(table.values[train], records[train]).predict(table.values[test])
+
+    risks = run_tasks(held_out_risk, len(splits), generator, n_threads, progress, "folds")
+    pairs = [
+        pair_counts(risk, follow_up.of_rows(test))
+        for risk, (_, test) in zip(risks, splits, strict=True)
+    ]
+    rows = np.concatenate([test for _, test in splits])
+    times_tested = np.bincount(rows, minlength=len(records))
+    total = np.bincount(rows, np.concatenate(risks), len(records))
+    return ConcordanceEstimate(
+        concordance=share_concordant(np.sum(pairs, axis=0)),
+        risk=total / np.where(times_tested, times_tested, np.nan),
+    )
