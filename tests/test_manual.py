@@ -65,3 +65,7 @@ def test_submodules_load_on_first_use():
 
 def test_the_selection_bias_example(public):
     assert len(re.findall("cross-validated error", output_of("examples/selection_bias.py"))) == 3
+
+
+def test_the_lung_example(public):
+    assert output_of("examples/lung_prognosis.py").count(": concordance 0.") == 3

@@ -1,19 +1,25 @@
-"""Fills gaps from the nearest genes, by mean squared difference over the samples that both have."""
+"""Fills gaps from the nearest genes, by mean squared difference over the samples that both have.
+
+With 0 for a gap, the sum of squared differences is x'x + y'y - 2 x'y, less each gene's squares
+where the other has a gap. A near pair for which that cancels is summed directly.
+"""
 
 from libc.math cimport INFINITY
 
 from fastmix._kernels.matrix cimport Matrix, span
 from fastmix._kernels.moments cimport if_present
 from fastmix._kernels.simd cimport (
-    LANES, REGISTERS, allocate, ceil_div, lanes_at_least, release, splat, trailing_zeros, vec,
+    LANES, allocate, ceil_div, lanes_at_least, release, splat, trailing_zeros, transpose, vec,
 )
 
 cdef enum:
     PANEL_VECTORS = 2
     PANEL = PANEL_VECTORS * LANES  # candidate genes side by side
-    TARGETS = REGISTERS // 4 - 2  # genes with gaps in a register tile
+    TARGETS = LANES  # genes with gaps in a register tile
 
 PANEL_WIDTH = PANEL
+
+cdef double CANCELLED = 1e-3  # of x'x + y'y; above this, about 12 digits are left
 
 
 cdef struct Gap:
@@ -28,10 +34,14 @@ cdef struct Target:
     double reach  # no farther gene can enter any of its lists
     Py_ssize_t* absent  # the reference samples that it lacks
     Py_ssize_t n_absent
+    double norm  # x'x
 
 
 def pack(Matrix reference, double[:, :, ::1] panels):
-    """panels[panel, sample] = values with 0 for NaN, then 1 where present; a last row counts."""
+    """panels[panel, sample] = values with 0 for NaN, then 1 where present.
+
+    A last row has the counts, and then the sums of squares.
+    """
     cdef Py_ssize_t n = reference.n_samples, panel, width, i, v
     cdef vec* row
     cdef vec* counts
@@ -46,28 +56,59 @@ def pack(Matrix reference, double[:, :, ::1] panels):
                     row[PANEL_VECTORS + v] = if_present(row[v], splat(1))
                     row[v] = if_present(row[v], row[v])
                     counts[v] += row[PANEL_VECTORS + v]
+                    counts[PANEL_VECTORS + v] += row[v] * row[v]
 
 
-cdef inline void squared_differences(
-    const vec* panel, const double* own, Py_ssize_t n, vec* out
+cdef inline void overlaps(
+    const vec* panel, const vec* own, Py_ssize_t n, const Py_ssize_t* holes, vec* out
 ) noexcept nogil:
-    """`own` is (n, TARGETS, 2): each target's value, 0 for NaN, and whether it is present."""
+    """out[v, t] = 2 x'y, plus the squares of target t where the candidate has a gap.
+
+    own : (n, 2), the targets' values and whether they are present
+    holes : for each candidate in turn, the samples that it lacks and then -1
+    """
     cdef vec sums[TARGETS][PANEL_VECTORS]
-    cdef vec difference
-    cdef Py_ssize_t t, v
-    for t in range(TARGETS):
-        for v in range(PANEL_VECTORS):
+    cdef vec lost
+    cdef Py_ssize_t i, t, v
+    for i in range(PANEL):
+        lost = splat(0)
+        while holes[0] >= 0:
+            lost += own[2 * holes[0]] * own[2 * holes[0]]
+            holes += 1
+        out[i] = lost
+        holes += 1
+    for v in range(PANEL_VECTORS):
+        transpose(out + v * LANES)
+        for t in range(TARGETS):
             sums[t][v] = splat(0)
-    for _ in range(n):
+    for i in range(n):
         for t in range(TARGETS):
             for v in range(PANEL_VECTORS):
-                difference = panel[v] * own[2 * t + 1] - panel[PANEL_VECTORS + v] * own[2 * t]
-                sums[t][v] += difference * difference
-        panel += 2 * PANEL_VECTORS
-        own += 2 * TARGETS
+                sums[t][v] += panel[2 * i * PANEL_VECTORS + v] * (<const double*>own)[t]
+        own += 2
     for t in range(TARGETS):
         for v in range(PANEL_VECTORS):
-            out[t * PANEL_VECTORS + v] = sums[t][v]
+            out[v * LANES + t] += sums[t][v] * 2.0
+
+
+cdef vec squared_differences(const vec* panel, const double* own, Py_ssize_t n) noexcept nogil:
+    cdef vec total = splat(0), difference
+    for _ in range(n):
+        difference = panel[0] * own[TARGETS] - panel[PANEL_VECTORS] * own[0]
+        total += difference * difference
+        panel += 2 * PANEL_VECTORS
+        own += 2 * TARGETS
+    return total
+
+
+cdef void list_holes(const double* panel, Py_ssize_t n, Py_ssize_t* holes) noexcept nogil:
+    cdef Py_ssize_t gene, i
+    for gene in range(PANEL):
+        for i in range(n):
+            holes[0] = i
+            holes += panel[(2 * i + 1) * PANEL + gene] == 0
+        holes[0] = -1
+        holes += 1
 
 
 cdef void offer(
@@ -108,16 +149,19 @@ def nearest(
     cdef Py_ssize_t n = panels.shape[1] - 1, n_targets = genes.shape[0], k = distances.shape[1]
     cdef Py_ssize_t n_tiles = ceil_div(n_targets, TARGETS), panel, tile, t, i, v, gene
     cdef double* own = allocate(
-        2 * n * TARGETS * n_tiles + (n + 5) * n_targets + 3 * samples.shape[0]
+        2 * n * TARGETS * n_tiles + (n + 6) * n_targets + (n + 1) * PANEL + 3 * samples.shape[0]
     )
     cdef Py_ssize_t* absent = <Py_ssize_t*>(own + 2 * n * TARGETS * n_tiles)
-    cdef Target* targets = <Target*>(absent + n * n_targets)
+    cdef Py_ssize_t* holes = absent + n * n_targets
+    cdef Target* targets = <Target*>(holes + (n + 1) * PANEL)
     cdef Gap* gaps = <Gap*>(targets + n_targets)
     cdef Target* target
     cdef double* entry
     cdef const vec* candidates
     cdef vec sums[TARGETS * PANEL_VECTORS]
-    cdef vec shared, mean
+    cdef const vec* row
+    cdef vec shared, mean, norms, squares
+    cdef double rounding = 4e-16 * (n + 4)
     cdef unsigned near
     with nogil:
         for i in range(samples.shape[0]):
@@ -125,25 +169,36 @@ def nearest(
         for t in range(n_targets):
             target, gene = targets + t, genes[t]
             target[0] = Target(
-                gaps + bounds[t], bounds[t + 1] - bounds[t], INFINITY, absent + t * n, 0
+                gaps + bounds[t], bounds[t + 1] - bounds[t], INFINITY, absent + t * n, 0,
+                panels[gene // PANEL, n, PANEL + gene % PANEL],
             )
             for i in range(n):
-                entry = own + 2 * ((t // TARGETS * n + i) * TARGETS + t % TARGETS)
+                entry = own + 2 * (t // TARGETS * n + i) * TARGETS + t % TARGETS
                 entry[0] = panels[gene // PANEL, i, gene % PANEL]
-                entry[1] = panels[gene // PANEL, i, PANEL + gene % PANEL]
+                entry[TARGETS] = panels[gene // PANEL, i, PANEL + gene % PANEL]
                 target.absent[target.n_absent] = i
-                target.n_absent += entry[1] == 0
+                target.n_absent += entry[TARGETS] == 0
         for panel in range(panels.shape[0]):
             candidates = <const vec*>&panels[panel, 0, 0]
+            list_holes(&panels[panel, 0, 0], n, holes)
             for tile in range(n_tiles):
-                squared_differences(candidates, own + 2 * n * TARGETS * tile, n, sums)
+                entry = own + 2 * n * TARGETS * tile
+                overlaps(candidates, <const vec*>entry, n, holes, sums)
                 for t in range(min(<Py_ssize_t>TARGETS, n_targets - tile * TARGETS)):
                     target = targets + tile * TARGETS + t
                     for v in range(PANEL_VECTORS):
-                        shared = candidates[2 * n * PANEL_VECTORS + v]
+                        row = candidates + 2 * n * PANEL_VECTORS + v
+                        shared, norms = row[0], row[PANEL_VECTORS] + target.norm
+                        squares = norms - sums[v * LANES + t]
                         for i in range(target.n_absent):
-                            shared -= candidates[(2 * target.absent[i] + 1) * PANEL_VECTORS + v]
-                        mean = sums[t * PANEL_VECTORS + v] / shared  # NaN if none is shared
+                            row = candidates + 2 * target.absent[i] * PANEL_VECTORS + v
+                            shared -= row[PANEL_VECTORS]
+                            squares -= row[0] * row[0]
+                        if not lanes_at_least(shared * target.reach, squares - norms * rounding):
+                            continue
+                        if lanes_at_least(norms * CANCELLED, squares):
+                            squares = squared_differences(candidates + v, entry + t, n)
+                        mean = squares / shared  # NaN if none is shared
                         near = lanes_at_least(splat(target.reach), mean)
                         while near:
                             i = trailing_zeros(near)

@@ -63,7 +63,7 @@ class KNNImputer(Transformer):
             np.nanmean(filled, axis=1),
         )
         n_workers = thread_count(self.n_threads, 3.0 * n * p * len(genes))
-        parts = cut(len(genes), min(_TARGET_VALUES // n, 10**9 // (n * p)), n_workers, multiple=6)
+        parts = cut(len(genes), min(_TARGET_VALUES // n, 10**9 // (n * p)), n_workers, multiple=8)
 
         def fill(part: slice) -> None:
             targets, samples = (

@@ -9,7 +9,7 @@ from fastmix._core.covariates import Term, as_covariates, encode_like, rows_of
 from fastmix._core.exceptions import ConvergenceWarning, warn
 from fastmix._core.follow_up import as_follow_up
 from fastmix._core.results import Result, frame
-from fastmix._core.typing import Array, Data, Floats, Mask
+from fastmix._core.typing import Array, Data, Floats
 from fastmix.survival._curves import as_times
 from fastmix.survival._distributions import chi_square_tail, normal_margin
 from fastmix.survival._likelihood import standardise
@@ -29,29 +29,30 @@ class Likelihood(NamedTuple):
     """Parameters are log scale, log shape, and the coefficients of the log odds of cure."""
 
     log_time: Floats
-    event: Mask
-    design: Floats
+    event: Floats
+    design: Floats  # (coefficients, samples)
 
     def evaluate(self, parameters: Floats) -> tuple[float, Floats, Floats]:
         """The log-likelihood, its gradient and the information, the last by Louis's identity."""
         shape, event = np.exp(parameters[1]), self.event
         z = np.minimum(shape * (self.log_time - parameters[0]), 100)
-        hazard, odds = np.exp(z), self.design @ parameters[2:]
-        log_uncured, mixed = -np.logaddexp(0, odds), np.logaddexp(odds, -hazard)
-        total = (
-            log_uncured.sum()
-            + np.where(event, parameters[1] + z - hazard - self.log_time, mixed).sum()
+        hazard, odds = np.exp(z), np.exp((parameters[2:] @ self.design).clip(-300, 300))
+        # `mixed` is odds + S for the censored, and 1 for an event, whose density is added apart.
+        unfailed = np.exp(-hazard.clip(max=600) * (1 - event))
+        mixed = unfailed + odds * (1 - event)
+        total = np.log(mixed / (1 + odds)).sum() + event @ (
+            parameters[1] + z - hazard - self.log_time
         )
         # The posterior of not being cured, and the expected events that go with it.
-        uncured, cure = np.where(event, 1, np.exp(-hazard - mixed)), -np.expm1(log_uncured)
+        uncured, cure = unfailed / mixed, odds / (1 + odds)
         expected = uncured * hazard
         excess = event - expected
         gradient = np.append(
-            [-shape * excess.sum(), event.sum() + z @ excess], (1 - uncured - cure) @ self.design
+            [-shape * excess.sum(), event.sum() + z @ excess], self.design @ (1 - uncured - cure)
         )
-        slopes = np.vstack([shape * hazard, -z * hazard, -self.design.T])
+        slopes = np.vstack([shape * hazard, -z * hazard, -self.design])
         information = -(slopes * (uncured * (1 - uncured))) @ slopes.T
-        information[2:, 2:] += (self.design.T * (cure * (1 - cure))) @ self.design
+        information[2:, 2:] += (self.design * (cure * (1 - cure))) @ self.design.T
         cross = shape * (excess.sum() - z @ expected)
         information[:2, :2] += [
             [shape**2 * expected.sum(), cross],
@@ -171,7 +172,8 @@ def cure_model(time: Data, event: Data, covariates: Data = None) -> CureResult:
     if columns.size and np.linalg.matrix_rank(design[kept]) < design.shape[1]:
         raise ValueError("One of covariates is constant, or is determined by the others. Drop it.")
     log_time = np.log(times[kept])
-    likelihood, logs = Likelihood(log_time, events[kept], design[kept]), log_time[events[kept]]
+    likelihood = Likelihood(log_time, events[kept].astype(np.float64), design[kept].T.copy())
+    logs = log_time[events[kept]]
     # The censored may be cured, or only slow; the likelihood can have a peak for each.
     share, rest = (np.sum(~events) + 0.5) / (len(events) + 1), [0] * len(scale)
     starts = [
