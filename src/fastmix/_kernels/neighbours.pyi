@@ -6,7 +6,7 @@ PANEL_WIDTH: int
 def pack(reference: Matrix, panels: Floats) -> None: ...
 def nearest(
     panels: Floats,
-    X: Matrix,
+    X: Floats,
     genes: Indices,
     bounds: Indices,
     samples: Indices,

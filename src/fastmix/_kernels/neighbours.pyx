@@ -112,7 +112,7 @@ cdef void list_holes(const double* panel, Py_ssize_t n, Py_ssize_t* holes) noexc
 
 
 cdef void offer(
-    Target* target, Matrix X, Py_ssize_t gene, double distance, Py_ssize_t k
+    Target* target, const double* gene, Py_ssize_t stride, double distance, Py_ssize_t k
 ) noexcept nogil:
     cdef Py_ssize_t g, place
     cdef Gap* gap
@@ -121,7 +121,7 @@ cdef void offer(
     for g in range(target.n_gaps):
         gap = target.gaps + g
         if distance < gap.distances[k - 1]:
-            X.read(span(gap.sample, 1), span(gene, 1), &value, 0)
+            value = gene[gap.sample * stride]
             if value == value:
                 place = k - 1
                 while place > 0 and gap.distances[place - 1] > distance:
@@ -134,7 +134,7 @@ cdef void offer(
 
 def nearest(
     const double[:, :, ::1] panels,
-    Matrix X,
+    const double[:, ::1] X,
     const Py_ssize_t[::1] genes,
     const Py_ssize_t[::1] bounds,
     const Py_ssize_t[::1] samples,
@@ -204,6 +204,6 @@ def nearest(
                             i = trailing_zeros(near)
                             near &= near - 1
                             gene = panel * PANEL + v * LANES + i
-                            if gene < X.n_features:
-                                offer(target, X, gene, (<double*>&mean)[i], k)
+                            if gene < X.shape[1]:
+                                offer(target, &X[0, gene], X.shape[1], (<double*>&mean)[i], k)
     release(own)

@@ -13,7 +13,7 @@ from fastmix._kernels import neighbours
 from fastmix._kernels.matrix import Matrix
 from fastmix.preprocess._base import Transformer, by_rows
 
-_TARGET_VALUES = 2**14  # genes filled together x samples; they stay in L2
+_TARGET_VALUES = 2**15  # genes filled together x samples; they stay in L2
 
 
 def _panels(reference: Array) -> Floats:
@@ -65,15 +65,15 @@ class KNNImputer(Transformer):
         n_workers = thread_count(self.n_threads, 3.0 * n * p * len(genes))
         parts = cut(len(genes), min(_TARGET_VALUES // n, 10**9 // (n * p)), n_workers, multiple=8)
 
+        donors = filled.copy()  # a filled gap must not fill another
+
         def fill(part: slice) -> None:
             targets, samples = (
                 np.ascontiguousarray(axis) for axis in gaps[:, genes[part]].T.nonzero()
             )
             bounds = targets.searchsorted(np.arange(part.stop - part.start + 1))
             distances, values = np.full((len(samples), k), np.inf), np.zeros((len(samples), k))
-            neighbours.nearest(
-                panels, Matrix(table.values), genes[part], bounds, samples, distances, values
-            )
+            neighbours.nearest(panels, donors, genes[part], bounds, samples, distances, values)
             n_found = np.isfinite(distances).sum(axis=1)
             means = values.sum(axis=1) / np.maximum(n_found, 1)
             filled[samples, genes[part][targets]] = np.where(
