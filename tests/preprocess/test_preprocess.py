@@ -154,3 +154,9 @@ def test_batch_adjustment_inside_cross_validation(joined):
     joined.iloc[:, :20] += 2.0 * y[:, None]
     pipeline = make_pipeline(pre.BatchAdjuster("batch"), ShrunkenCentroids())
     assert estimate_error(pipeline, joined, y, rng=0).error < 0.1
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_standardising_refuses_what_it_cannot_square(counts, unit):
+    with pytest.raises(ValueError, match="Rescale"):
+        pre.standardize(counts * unit)

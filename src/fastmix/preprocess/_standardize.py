@@ -27,7 +27,7 @@ def _by_samples(table: Table, n_threads: int | None) -> Floats:
         deviations = np.sqrt(
             np.einsum("ij,ij->i", block, block)[:, None] / np.maximum(counts - 1, 1)
         )
-        if np.isinf(deviations).any():
+        if np.isinf(deviations).any() or block[deviations[:, 0] < 1e-150].any():
             raise non_finite_error(table, allow_missing=True)
         block *= 1 / np.where(deviations > 0, deviations, 1)
         if has_gaps:
