@@ -19,14 +19,14 @@ def _svc(**options):
 
 
 def _one_at_a_time(X, y):
-    def peer():
+    def peer(tol=1e-3):
         from sklearn.feature_selection import RFE
 
-        return RFE(_svc(), n_features_to_select=1).fit(X, y)
+        return RFE(_svc().set_params(tol=tol), n_features_to_select=1).fit(X, y)
 
-    def same_ranking(ours, theirs):
-        """The peer's default tolerance is looser, so near ties fall differently."""
-        assert np.corrcoef(ours.ranking_, theirs.ranking_)[0, 1] > 0.99
+    def same_ranking(ours, _):
+        """The peer is timed at its default tolerance, at which near ties fall differently."""
+        assert np.corrcoef(ours.ranking_, peer(tol=1e-9).ranking_)[0, 1] > 0.9999
 
     run = partial(SVMRFE(1, schedule="one").fit, X, y)
     return Case(

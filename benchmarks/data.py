@@ -17,7 +17,7 @@ def study(n, p, n_classes=2):
 def colon_or_similar(quick):
     """Logged, with samples and then genes standardised. Simulated if the file cannot be had."""
     try:
-        data = simulate_study(62, 60, effect=4, rng=0) if quick else load("colon")
+        data = simulate_study(62, 300, effect=4, rng=0) if quick else load("colon")
     except OSError:
         data = simulate_study(62, 2000, effect=4, n_changed=400, rng=0)
     X = data.X if data.is_log else np.log(data.X)
