@@ -30,8 +30,8 @@ def _student(n, d, g):
         return model
 
     def no_worse(*_):
-        """The peer discards a fit that has not converged, so compare converged ones."""
-        ours, theirs = StudentMixture(g, random_state=0).fit(X), peer(1e-6, 1000)
+        """The peer discards a fit that has not converged, so compare the best maxima."""
+        ours, theirs = StudentMixture(g, n_init=10, random_state=0).fit(X), peer(1e-6, 1000)
         assert ours.score(X) > theirs.score(X) - 1e-5
 
     run = partial(StudentMixture(g, tol=0, accelerate=False, **options).fit, X)
