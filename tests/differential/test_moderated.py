@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastmix.differential import moderated_t, t_test
 from tests.reference.differential import least_squares
-from tests.support import around, seeds, thread_counts
+from tests.support import around, at_most, seeds, thread_counts
 
 
 @pytest.mark.kernel
@@ -131,3 +131,12 @@ def test_impossible_models_are_refused(options, message):
     X, k = formula_data()
     with pytest.raises(ValueError, match=message):
         moderated_t(X, k % 2, **options)
+
+
+def test_gaps_in_small_classes_do_not_inflate_calls_on_noise():
+    rng, y, n_trials, n_calling = np.random.default_rng(0), np.arange(6) < 3, 800, 0
+    for _ in range(n_trials):
+        X = rng.normal(size=(6, 2000)) * np.sqrt(8 / rng.chisquare(8, 2000))
+        X[rng.random(X.shape) < rng.uniform(0, 0.4, 2000)] = np.nan
+        n_calling += moderated_t(X, y).called(fdr=0.05).any()
+    assert at_most(n_calling / n_trials, 0.05, n_trials)

@@ -42,6 +42,15 @@ class ModeratedResult(TTestResult):
     df_prior: float
     variance_prior: float | Floats
     variance: Floats
+    _guarded_df: Floats | None
+
+    @property
+    def fdr_source(self) -> str:
+        return "pvalue" if self._guarded_df is None else "guarded_pvalue"
+
+    def _held_df(self) -> Floats:
+        """Gaps leave features with few df, which make `df_prior` noisy; so take it a little low."""
+        return self.df if self._guarded_df is None else self._guarded_df
 
 
 class Terms(NamedTuple):
@@ -203,6 +212,7 @@ def moderated_t(
             prior.variance * unit * unit,
         )
 
+    has_gaps = (count.sum(axis=0)[informative] < n_samples).any()
     n_workers = thread_count(n_threads, 1000.0 * len(t))
     parts = cut(len(t), 2**16, n_workers)
     tails = map_tasks(lambda part: tail_area(t[part], df[part], df1, sides), parts, n_workers)
@@ -213,6 +223,7 @@ def moderated_t(
         df_prior=prior.df,
         variance_prior=variance_prior,
         variance=variance,
+        _guarded_df=np.minimum(df, fit.df + prior.cautious_df) if has_gaps else None,
         **t_fields(estimates, t, df1),
         **shared_fields(table, terms, estimates),
     )

@@ -50,18 +50,23 @@ class TTestResult(PValueResult):
 
     @cached_property
     def guarded_pvalue(self) -> Floats:
-        """`pvalue` with Welch's df held to what equal variances would give.
+        """`pvalue` with the df held down where chance inflates them; `fdr` starts from this."""
+        if self.fdr_source == "pvalue":
+            return self.pvalue
+        t = self.statistic if self.df_numerator == 1 else np.sqrt(self.statistic)
+        sides = SIDES[self.alternative]
+        return read_only(tail_area(t, self._held_df(), self.df_numerator, sides))
+
+    def _held_df(self) -> Floats:
+        """At most what equal variances would give.
 
         If the smaller class's variance comes out low by chance, t and Welch's df both rise, and
         very small p-values are then several times too common. Equal class sizes are not affected.
         """
-        if self.fdr_source == "pvalue":
-            return self.pvalue
         with np.errstate(divide="ignore", invalid="ignore"):
             shares = 1 / self.count
             most_df = shares.sum(axis=0) ** 2 / (shares**2 / (self.count - 1)).sum(axis=0)
-        df = np.minimum(self.df, most_df)
-        return read_only(tail_area(self.statistic, df, 1, SIDES[self.alternative]))
+        return np.minimum(self.df, most_df)
 
     @property
     def fdr_source(self) -> str:

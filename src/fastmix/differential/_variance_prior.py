@@ -13,6 +13,7 @@ _LEAST_VARIANCE = 1e-5  # of the median, so that an exact fit has a logarithm
 class Prior(NamedTuple):
     df: float
     variance: float | Floats
+    cautious_df: float = 0.0  # a standard error lower
 
 
 def _trigamma(x: Floats | float) -> Floats:
@@ -80,7 +81,10 @@ def fit_prior(variance: Floats, df: Floats, informative: Mask, intensity: Floats
         residuals = logs - np.asarray(centre)[informative]
     sampling = np.average(_trigamma(used / 2), weights=frequency[used])
     excess = np.sum(residuals**2) / (len(logs) - n_terms) - sampling
+    most = max(excess, 0) + np.std(residuals**2) / math.sqrt(len(logs))
+    cautious_df = 2 * _inverse_trigamma(most) if most > 1e-12 else math.inf
     if excess <= 1e-12:
-        return Prior(math.inf, float(known.mean()) if intensity is None else np.exp(centre))
+        common = float(known.mean()) if intensity is None else np.exp(centre)
+        return Prior(math.inf, common, cautious_df)
     half = _inverse_trigamma(excess)
-    return Prior(2 * half, np.exp(centre + digamma(half) - math.log(half)))
+    return Prior(2 * half, np.exp(centre + digamma(half) - math.log(half)), cautious_df)
