@@ -53,9 +53,13 @@ class TTestResult(PValueResult):
         """`pvalue` with the df held down where chance inflates them; `fdr` starts from this."""
         if self.fdr_source == "pvalue":
             return self.pvalue
-        t = self.statistic if self.df_numerator == 1 else np.sqrt(self.statistic)
         sides = SIDES[self.alternative]
-        return read_only(tail_area(t, self._held_df(), self.df_numerator, sides))
+        return read_only(tail_area(self._t, self._held_df(), self.df_numerator, sides))
+
+    @property
+    def _t(self) -> Floats:
+        """t, or the root of F."""
+        return self.statistic if self.df_numerator == 1 else np.sqrt(self.statistic)
 
     def _held_df(self) -> Floats:
         """At most what equal variances would give.
@@ -78,11 +82,10 @@ class TTestResult(PValueResult):
         """The normal score with the statistic's tail area, exact even where `pvalue` underflows."""
         from scipy.special import ndtri_exp
 
+        log_area = log_two_tails(self._t, self.df, self.df_numerator)
         if self.df_numerator > 1:
-            log_area = log_two_tails(np.sqrt(self.statistic), self.df, self.df_numerator)
             return read_only(-ndtri_exp(log_area))
-        log_area = log_two_tails(self.statistic, self.df, 1) - math.log(2)
-        return read_only(np.copysign(ndtri_exp(log_area), self.statistic))
+        return read_only(np.copysign(ndtri_exp(log_area - math.log(2)), self.statistic))
 
     def confidence_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper limits for `difference`; one is infinite for a one-sided test."""
