@@ -11,5 +11,6 @@ install_subdir(
   'src/fastmix',
   install_dir: py.get_install_dir(),
   exclude_directories: ['_kernels'],
+  exclude_files: ['cython_steps.pyx'],
 )
 subdir('src/fastmix/_kernels')

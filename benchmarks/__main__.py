@@ -24,7 +24,9 @@ SUITES = (
     "clustering",
     "survival",
     "preprocess",
+    "hot_loops",
     "resources",
+    "scale",
 )
 COLUMNS = {
     "case": "Job",

@@ -13,7 +13,7 @@ ITERATIONS = 20
 SHAPES = [(62, 2000, 2, 4), (200, 20_000, 3, 5), (20_000, 100, 8, 5), (1013, 777, 4, 7)]
 
 
-def numpy_aecm(X, weights, means, loadings, uniqueness):
+def numpy_aecm(X, weights, means, loadings, uniqueness, n_steps=ITERATIONS):
     """Shared D. Every pass over the data is one matrix product for all components."""
     X = np.asarray(X, np.float64)
     (n, p), (g, _, q) = X.shape, loadings.shape
@@ -32,7 +32,7 @@ def numpy_aecm(X, weights, means, loadings, uniqueness):
         tau = np.exp(scores - scores.max(axis=0))
         return tau / tau.sum(axis=0), factors
 
-    for _ in range(ITERATIONS):
+    for _ in range(n_steps):
         scaled = loadings / uniqueness[:, None]
         inverse = np.linalg.inv(np.eye(q) + loadings.mT @ scaled)
         projected = (
@@ -79,16 +79,21 @@ def _case(X, g, q, start, label="", target=4):
     )
 
 
+def planted(n, p, g, q):
+    """Data from the model, and a rough guess at its parameters."""
+    rng = np.random.default_rng(0)
+    means, loadings = rng.normal(0, 0.5, (g, p)), rng.normal(0, 0.5, (g, p, q))
+    labels = np.arange(n) % g
+    X = means[labels] + rng.standard_normal((n, p))
+    for k in range(g):
+        X[k::g] += rng.standard_normal((len(X[k::g]), q)) @ loadings[k].T
+    rough = (values + rng.normal(0, 0.2, values.shape) for values in (means, loadings))
+    return X, (np.full(g, 1 / g), *rough, np.ones(p))
+
+
 def cases(quick):
     for position, (n, p, g, q) in enumerate([(30, 70, 2, 2), (150, 9, 2, 3)] if quick else SHAPES):
-        rng = np.random.default_rng(0)
-        means, loadings = rng.normal(0, 0.5, (g, p)), rng.normal(0, 0.5, (g, p, q))
-        labels = np.arange(n) % g
-        X = means[labels] + rng.standard_normal((n, p))
-        for k in range(g):
-            X[k::g] += rng.standard_normal((len(X[k::g]), q)) @ loadings[k].T
-        rough = (values + rng.normal(0, 0.2, values.shape) for values in (means, loadings))
-        start = (np.full(g, 1 / g), *rough, np.ones(p))
+        X, start = planted(n, p, g, q)
         yield _case(X, g, q, start, target=4 if position < 3 else 2)
         for name, other in layouts(X) if position == 1 else ():
             yield _case(other, g, q, start, f", {name}", 2)

@@ -30,7 +30,7 @@ class Peer:
     run: Callable[[], Any]
     # Raises unless (our answer, the peer's) agree. None for a yardstick that has no answer.
     check: Callable[[Any, Any], None] | None
-    target: float = 2.0  # the least ratio of the peer's time to ours
+    target: float | None = 2.0  # the least ratio of the peer's time to ours; None only compares
 
 
 @dataclass
@@ -89,5 +89,7 @@ def measure(case: Case, n_rounds: int) -> list[dict[str, Any]]:
             pairs = [(_round(case.run), _round(peer.run)) for _ in range(count)]
             row["seconds"], row["peer_seconds"] = map(statistics.median, zip(*pairs, strict=True))
             row["ratio"] = row["peer_seconds"] / row["seconds"]
-            row["status"] = "met" if row["ratio"] >= peer.target else "MISSED"
+            row["status"] = peer.target and ("met" if row["ratio"] >= peer.target else "MISSED")
+            if peak > (case.most_megabytes or peak):
+                row["status"] = f"MISSED: over {case.most_megabytes:g} MB"
     return rows

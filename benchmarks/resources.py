@@ -1,4 +1,4 @@
-"""Two threads against one, ten times the data, and peak memory."""
+"""Two threads against one, and ten times the data."""
 
 from functools import partial
 
@@ -52,15 +52,3 @@ def cases(quick):
             Peer("a tenth of the data", partial(smaller, 2), None, 1 / 12),
         ]
         yield Case(f"{name}, two threads", partial(job, 2), peers)
-
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((50, 2000) if quick else (500, 850_000), dtype=np.float32)
-    y = np.arange(len(X)) < 0.45 * len(X)
-    for count in (100, 1000):
-        run = partial(permutation_test, X, y, n_permutations=count, rng=0)
-        yield Case(f"Memory, permutations, {size(X)} float32 x {count:,}", run, most_megabytes=300)
-    run = partial(sam, X, y, n_permutations=100, rng=0)
-    yield Case(f"Memory, SAM, {size(X)} float32 x 100", run, most_megabytes=300)
-    tall = X.reshape(-1, 10)[:5_000_000]
-    run = partial(GaussianMixture(8, random_state=0, init_params="k-means++", **STEPS).fit, tall)
-    yield Case(f"Memory, normal mixture, {size(tall)} float32, g = 8", run, most_megabytes=100)

@@ -1,4 +1,5 @@
 import os
+import tracemalloc
 from functools import cache
 
 import pytest
@@ -34,3 +35,18 @@ def public():
     if not os.path.isdir(os.environ.get("FASTMIX_DATA", "")):
         pytest.skip("the public studies are not here: set FASTMIX_DATA to a folder for them")
     return cache(datasets.load)
+
+
+@pytest.fixture
+def peak_bytes():
+    """Gives the most that a call allocates."""
+
+    def measure(call):
+        tracemalloc.start()
+        try:
+            call()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    return measure

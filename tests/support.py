@@ -43,6 +43,15 @@ def disguises(X, folder):
     yield pl.DataFrame(X, orient="row")
 
 
+def estimator_classes():
+    """Every public estimator, so that a new one cannot be left out of a test."""
+    import fastmix
+
+    modules = (getattr(fastmix, name) for name in fastmix._SUBMODULES if name != "plot")
+    members = (getattr(module, name) for module in modules for name in module.__all__)
+    return [member for member in members if hasattr(member, "fit")]
+
+
 def same_partition(a, b):
     return len(set(zip(a, b, strict=True))) == len(set(a)) == len(set(b))
 

@@ -14,10 +14,13 @@ if TYPE_CHECKING:
         fdr,
         mixture,
         preprocess,
+        steps,
         survival,
         validation,
     )
     from fastmix._config import __version__, show_config
+    from fastmix._core.store import transposed
+    from fastmix._saving import load, save
 
 _SUBMODULES = (
     "classify",
@@ -27,10 +30,17 @@ _SUBMODULES = (
     "fdr",
     "mixture",
     "preprocess",
+    "steps",
     "survival",
     "validation",
 )
-_DEFINED_IN = {"__version__": "_config", "show_config": "_config"}
+_DEFINED_IN = {
+    "__version__": "_config",
+    "show_config": "_config",
+    "save": "_saving",
+    "load": "_saving",
+    "transposed": "_core.store",
+}
 
 __all__ = [
     "CollapseWarning",
@@ -42,10 +52,14 @@ __all__ = [
     "datasets",
     "differential",
     "fdr",
+    "load",
     "mixture",
     "preprocess",
+    "save",
     "show_config",
+    "steps",
     "survival",
+    "transposed",
     "validation",
 ]
 

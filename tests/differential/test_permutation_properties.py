@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from fastmix._core.table import Table
 from fastmix.differential import _counting, permutation_test
+from fastmix.differential._designs import read_design
+from fastmix.differential._null import Null
 from tests.reference import differential as reference
 from tests.support import around, disguises, seeds, thread_counts
 
@@ -221,3 +224,33 @@ def test_random_relabellings_are_uniform():
         assert exact.exact
         assert not sampled.exact
         assert_allclose(sampled.pvalue, exact.pvalue, atol=0.01)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("s0", [0.0, 0.3])
+@pytest.mark.parametrize(
+    ("y", "outcome", "statistic"),
+    [
+        (np.arange(23) < 9, "classes", "welch"),
+        (np.arange(23) < 9, "classes", "student"),
+        (np.arange(23) % 3, "classes", "student"),
+        (np.arange(23) ** 0.5, "numeric", "student"),
+        (None, "classes", "student"),
+    ],
+    ids=range(5),
+)
+def test_a_neighbour_with_a_gap_changes_no_bit(y, outcome, statistic, s0):
+    """Blocks of features can then be cut anywhere."""
+    rng = np.random.default_rng(0)
+    X, written = rng.normal(size=(23, 8)), np.empty((2, 2, 200, 8))
+    design = read_design(Table(X), y, outcome, None, None, statistic)
+    null = Null(design, design.form, s0, ranks=False, is_complete=False, gives_z=True)
+    batch = null.encode(
+        rng.permuted(
+            np.tile(design.codes if y is not None else np.arange(23) % 2, (200, 1)), axis=1
+        )
+    )
+    for out, value in zip(written, (0, np.nan), strict=True):
+        X[0, 7] = value
+        null.statistics(X, batch).write(np.arange(8), *out)
+    assert_array_equal(*written[..., :7])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmix._core.per_sample import as_contrast, as_labels, as_numbers, lined_up
-from fastmix._core.table import Table, some_of
+from fastmix._core.table import Table, as_table, some_of
 from fastmix._core.typing import Array, Data, Floats
 
 
@@ -59,6 +59,10 @@ class Covariates(NamedTuple):
 def named_columns(covariates: Data, name: str, table: Table) -> list[tuple[Any, Any]]:
     if isinstance(covariates, dict):
         return list(covariates.items())
+    if hasattr(covariates, "obs_names"):
+        covariates = covariates.to_df()
+    elif hasattr(covariates, "tocsr"):
+        covariates = as_table(covariates, name).values
     covariates = lined_up(covariates, name, table)
     if hasattr(covariates, "iter_columns"):
         return [(column.name, column) for column in covariates.iter_columns()]
@@ -97,7 +101,11 @@ def as_covariates(covariates: Data, table: Table, name: str = "covariates") -> C
 
 def rows_of(data: Data, name: str) -> Table:
     """A stand-in for X where there is none, so that other arguments can be lined up with `data`."""
+    if hasattr(data, "obs_names"):
+        return Table(np.empty((len(data), 0)), None, data.obs_names, data.obs)
     data = next(iter(data.values()), ()) if isinstance(data, dict) else data
+    if hasattr(data, "tocsr"):
+        return Table(np.empty((data.shape[0], 0)))
     if not hasattr(data, "__len__") or getattr(data, "ndim", 1) == 0 or len(data) == 0:
         raise ValueError(f"{name} must have one entry for each sample; got {data!r:.80}.")
     return Table(np.empty((len(data), 0)), None, data.index if hasattr(data, "iloc") else None)
@@ -107,7 +115,8 @@ def encode_like(terms: list[Term], keys: list[Any], data: Data, name: str) -> Fl
     """New samples as a fit's columns. `keys` are all those that the fit was given, in order."""
     table = rows_of(data, name)
     given = named_columns(data, name, table)
-    if not (isinstance(data, dict) or hasattr(data, "columns")) or keys == list(range(len(keys))):
+    has_names = isinstance(data, dict) or hasattr(data, "columns") or hasattr(data, "obs_names")
+    if not has_names or keys == list(range(len(keys))):
         if len(given) != len(keys):
             raise ValueError(f"{name} has {len(given)} columns, but the fit had {len(keys)}.")
         given = list(zip(keys, (column for _, column in given), strict=True))

@@ -19,6 +19,9 @@ class Estimator:
 
     _kind: ClassVar[str | None] = None
     _is_binary: ClassVar[bool] = False
+    _takes_nan: ClassVar[bool] = False
+    _needs_y: ClassVar[bool] = False
+    _reads_blocks: ClassVar[bool] = False  # whether new samples may stay in a Store
     n_features_in_: int
     feature_names_in_: Array
 
@@ -53,13 +56,26 @@ class Estimator:
         changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))
         return f"{type(self).__name__}({', '.join(changed)})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """An executor belongs to one process, so copies go without it."""
+        return self.__dict__ | {"executor": None} if "executor" in self.__dict__ else self.__dict__
+
+    def __sklearn_clone__(self) -> Self:
+        from sklearn.base import clone as clone_theirs
+
+        copied = {
+            n: clone_theirs(v, safe=False) for n, v in self.get_params().items() if n != "executor"
+        }
+        return clone(self, **copied)
+
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, Tags, TargetTags, TransformerTags
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags, TransformerTags
 
         classifies = self._kind == "classifier"
         return Tags(
             estimator_type=self._kind,
-            target_tags=TargetTags(required=classifies),
+            target_tags=TargetTags(required=classifies or self._needs_y),
+            input_tags=InputTags(sparse=True, allow_nan=self._takes_nan),
             classifier_tags=ClassifierTags(multi_class=not self._is_binary) if classifies else None,
             transformer_tags=TransformerTags() if hasattr(self, "transform") else None,
         )
@@ -84,7 +100,9 @@ class Estimator:
     def _new_samples(self, X: Data) -> Table:
         self._require_fit()
         names = self.__dict__.get("feature_names_in_")
-        return in_fitted_order(X, names, self.n_features_in_, type(self).__name__)
+        return in_fitted_order(
+            X, names, self.n_features_in_, type(self).__name__, self._reads_blocks
+        )
 
 
 def clone(estimator: Model, **changes: Any) -> Model:
@@ -92,7 +110,10 @@ def clone(estimator: Model, **changes: Any) -> Model:
     if not hasattr(estimator, "get_params") or isinstance(estimator, type):
         raise TypeError(f"Expected an estimator, with get_params and fit; got {estimator!r:.80}.")
     if isinstance(estimator, Estimator):
-        return type(estimator)(**estimator.get_params()).set_params(**changes)
+        copy = type(estimator)(**estimator.get_params()).set_params(**changes)
+        if "_sklearn_output_config" in vars(estimator):
+            vars(copy)["_sklearn_output_config"] = vars(estimator)["_sklearn_output_config"]
+        return copy
     from sklearn.base import clone as clone_theirs
 
     return clone_theirs(estimator).set_params(**changes)
@@ -115,7 +136,7 @@ class Classifier(Estimator):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of samples whose class is predicted correctly."""
-        table = as_table(X)
+        table = as_table(X, in_blocks=self._reads_blocks)
         truth = as_labels(y, "y", table)
         weights = (
             None if sample_weight is None else as_weights(sample_weight, "sample_weight", table)

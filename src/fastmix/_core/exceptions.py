@@ -25,6 +25,10 @@ class DataConversionWarning(UserWarning):
     """An argument had to be reshaped."""
 
 
+class NonFiniteError(ValueError):
+    """X has a value that a method cannot use. One raised for a block is reworded for all of X."""
+
+
 class ImpossibleModelError(ValueError):
     """The data cannot support a model of this size."""
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastmix._core.options import check_integer, is_integer
 from fastmix._core.per_sample import Labels, as_labels
+from fastmix._core.store import Store
 from fastmix._core.table import Table
 from fastmix._core.typing import Codes, Data, Indices
 
@@ -31,7 +32,9 @@ def stratified_folds(
     """Deal the shuffled subjects of each class in turn round the folds."""
     place, n_subjects = dealing_order(codes, rng, subjects)
     if n_subjects < 2:
-        raise ValueError("Cross-validation needs at least two samples, in different groups.")
+        raise ValueError(
+            "Cross-validation needs two samples in different groups; there is one sample or group."
+        )
     n_folds = min(n_folds, n_subjects)
     fold = place % n_folds
     return [((fold != k).nonzero()[0], (fold == k).nonzero()[0]) for k in range(n_folds)]
@@ -57,7 +60,13 @@ def as_splits(
         return stratified_folds(labels.codes, check_integer("cv", cv, least=2), rng, subjects)
     if hasattr(cv, "get_n_splits"):
         uses_groups = () if subjects is None else (subjects,)
-        cv = cv.split(table.values, labels.classes[labels.codes], *uses_groups)
+        cv = cv.split(
+            np.broadcast_to(0.0, table.values.shape)
+            if isinstance(table.values, Store)
+            else table.values,
+            labels.classes[labels.codes],
+            *uses_groups,
+        )
     pairs = list(cv) if hasattr(cv, "__iter__") else []
     if not pairs or any(not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs):
         raise ValueError(

@@ -45,7 +45,9 @@ def as_follow_up(time: Data, event: Data, table: Table) -> FollowUp:
 
 def follow_up_in(y: Data, table: Table) -> FollowUp:
     """From two columns, time and event, or from scikit-survival's (event, time) records."""
-    y = lined_up(y, "y", table) if y is not None else ()
+    if y is None:
+        raise ValueError("A survival model requires y to be passed, but the target y is None.")
+    y = lined_up(y, "y", table)
     fields = getattr(getattr(y, "dtype", None), "names", None)
     columns = [y[name] for name in fields or getattr(y, "columns", ())] or list(np.asarray(y).T)
     if len(columns) != 2 or np.ndim(columns[0]) != 1:
@@ -54,4 +56,4 @@ def follow_up_in(y: Data, table: Table) -> FollowUp:
     names = [str(name).lower() for name in fields or getattr(y, "columns", "..")]
     if np.asarray(columns[0]).dtype == bool or names[1] == "time" or names[0] == "event":
         columns.reverse()
-    return as_follow_up(columns[0], columns[1], table._replace(index=None))
+    return as_follow_up(columns[0], columns[1], Table(table.values))

@@ -30,10 +30,10 @@ def memory_limit() -> float:
         return math.inf
     import resource
 
-    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
     return min(
         os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
-        math.inf if address_space == resource.RLIM_INFINITY else address_space,
+        *(cap for cap in caps if cap != resource.RLIM_INFINITY),
         *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes"),
     )
 

@@ -1,11 +1,14 @@
 """Per-feature moments within groups of samples."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
+from fastmix._core.per_feature import Joined
+from fastmix._core.store import FEATURES, Store
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.typing import Array, Codes, Floats, Indices
 from fastmix._kernels import moments as kernel
@@ -58,9 +61,23 @@ class Moments(NamedTuple):
 
 
 def group_moments(
-    values: Array, groups: Groups, n_threads: int | None, pooled: int = 1, counts: bool = False
+    values: Array | Store,
+    groups: Groups,
+    n_threads: int | None,
+    pooled: int = 1,
+    counts: bool = False,
 ) -> Moments:
     """NaN is left out. Sums of squares are added over each `pooled` successive groups."""
+    if isinstance(values, Store):
+        work = partial(
+            group_moments, groups=groups, n_threads=n_threads, pooled=pooled, counts=counts
+        )
+        joined, has_missing, has_infinite = Joined(values.shape[1]), False, False
+        for part, moments in values.map(FEATURES, work):
+            joined.put(part, moments[:5])
+            has_missing |= moments.has_missing
+            has_infinite |= moments.has_infinite
+        return Moments._make((*joined.whole, has_missing, has_infinite))
     n_samples, n_features = values.shape
     n_groups = len(groups.bounds) - 1
     rows = np.empty((2 + n_groups * (1 + counts) + n_groups // pooled, n_features))

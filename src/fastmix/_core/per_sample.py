@@ -15,9 +15,28 @@ def _is_default(index: Any) -> bool:
     )
 
 
+def _annotated(values: Data, name: str, obs: Any) -> Any:
+    """The column of an AnnData's `obs` that a string names, or those that a short list names."""
+    keys = [values] if isinstance(values, str) else values
+    if not isinstance(keys, (list, tuple)) or (keys is values and len(keys) == len(obs)):
+        return values
+    if not all(isinstance(key, str) for key in keys):
+        return values
+    if absent := [key for key in keys if key not in obs.columns]:
+        raise ValueError(
+            f"{name} names {some_of(absent)}, but X.obs has only [{some_of(obs.columns)}]. "
+            f"Name its columns, or give one value for each of the {len(obs)} samples."
+        )
+    return obs[values if isinstance(values, str) else list(keys)]
+
+
 def lined_up(values: Data, name: str, table: Table) -> Any:
     """`values` in the order of X's rows: by position, unless both sides name their samples."""
     n_samples, n_features = table.values.shape
+    if table.annotations is not None:
+        values = _annotated(values, name, table.annotations)
+    if hasattr(values, "dask"):
+        values = values.compute()
     if not hasattr(values, "__len__") and hasattr(values, "__array__"):
         values = np.asarray(values)
     is_scalar = not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0

@@ -15,9 +15,9 @@ class Progress:
     """`show=None` waits, and then draws only on a terminal or in a notebook. Thread-safe."""
 
     def __init__(self, show: bool | None, total: float, description: str) -> None:
-        self._show = show if show is None else check_flag("progress", show)
+        self.show = show if show is None else check_flag("progress", show)
         if is_nested():
-            self._show = False
+            self.show = False
         self._total, self._description = total, description
         self._due = monotonic() + (0 if show else _PATIENCE)
         self._done = 0.0
@@ -34,15 +34,15 @@ class Progress:
     def advance(self, amount: float = 1) -> None:
         with self._lock:
             self._done += amount
-            if self._bar is None and self._show is not False and monotonic() >= self._due:
+            if self._bar is None and self.show is not False and monotonic() >= self._due:
                 self._open()
             if self._bar is not None:
                 self._bar.update(min(self._done, self._total) - self._bar.n)
 
     def _open(self) -> None:
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        self._show = bool(self._show or watched)
-        if self._show:
+        self.show = bool(self.show or watched)
+        if self.show:
             from tqdm import tqdm
 
             self._bar = tqdm(

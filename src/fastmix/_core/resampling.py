@@ -1,7 +1,8 @@
-"""The one loop over independent tasks: replicates, resamples and grid points."""
+"""The one loop over independent tasks: starts, replicates, resamples and grid points."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -9,9 +10,57 @@ from fastmix._core.blas import serial_blas
 from fastmix._core.exceptions import quietly
 from fastmix._core.progress import Progress
 from fastmix._core.random import task_streams
-from fastmix._core.threads import map_tasks, nested, thread_count
+from fastmix._core.threads import is_nested, map_tasks, nested, thread_count
 
 Outcome = TypeVar("Outcome")
+
+
+class Workers:
+    """Our threads or a caller's executor, for tasks that all read `shared`."""
+
+    def __init__(
+        self, shared: Any, n_threads: int | None, progress: bool | None, executor: Any = None
+    ) -> None:
+        self._shared, self.n_threads, self.progress = shared, n_threads, progress
+        self._remote = None
+        if executor is not None and not is_nested():
+            from fastmix._core.executors import Remote
+
+            self._remote = Remote(executor, shared)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._remote is not None:
+            self._remote.close()
+
+    @property
+    def are_remote(self) -> bool:
+        return self._remote is not None
+
+    def run(self, tasks: Sequence[Callable[[Any], Outcome]], description: str) -> list[Outcome]:
+        """task(shared) for each task, in order. Inner fits of ours do not warn."""
+
+        def run_here(task: Callable[[Any], Outcome]) -> Outcome:
+            with quietly(), nested():
+                outcome = task(self._shared)
+            bar.advance()
+            return outcome
+
+        with Progress(self.progress, len(tasks), description) as bar:
+            if self._remote is None:
+                with serial_blas():
+                    return map_tasks(run_here, tasks, thread_count(self.n_threads))
+            outcomes = {}
+            for number, outcome in self._remote.run(tasks):
+                outcomes[number] = outcome
+                bar.advance()
+            return [outcomes[number] for number in range(len(tasks))]
+
+
+def _numbered(number: int, stream: "np.random.Generator", task: Callable[..., Outcome]) -> Outcome:
+    return task(number, stream)
 
 
 def run_tasks(
@@ -21,15 +70,9 @@ def run_tasks(
     n_threads: int | None,
     progress: bool | None,
     description: str,
+    executor: Any = None,
 ) -> list[Outcome]:
-    """task(its number, its own stream), in order. Inner fits of ours do not warn."""
-    streams, n_workers = task_streams(rng, n_tasks), thread_count(n_threads)
-
-    def run(number: int) -> Outcome:
-        with quietly(), nested():
-            outcome = task(number, streams[number])
-        bar.advance()
-        return outcome
-
-    with Progress(progress, n_tasks, description) as bar, serial_blas():
-        return map_tasks(run, range(n_tasks), n_workers)
+    """task(its number, its own stream), in order. For an executor, `task` must pickle."""
+    calls = [partial(_numbered, *pair) for pair in enumerate(task_streams(rng, n_tasks))]
+    with Workers(task, n_threads, progress, executor) as workers:
+        return workers.run(calls, description)

@@ -1,6 +1,7 @@
 """The base of every frozen result."""
 
 from dataclasses import dataclass, fields
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,6 +43,19 @@ class Result:
     def to_frame(self) -> "pd.DataFrame":
         """The result as a pandas table."""
         raise NotImplementedError
+
+    def _repr_html_(self) -> str | None:
+        """For notebooks: the summary above the first and last rows of the table."""
+        try:
+            table = self.to_frame()
+        except ImportError:
+            return None
+        # These classes keep MathJax away from dollar signs in names.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{type(self).__name__}</b>: '
+            f"{escape(self._summary())}</p>"
+            f"{table.to_html(max_rows=20, max_cols=20, show_dimensions=True)}</div>"
+        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._summary()}>"

@@ -1,50 +1,96 @@
 """X as the kernels read it: a 2-D array of real numbers, with its names kept beside it."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from fastmix._core.exceptions import NonFiniteError
+from fastmix._core.store import BLOCK_BYTES, FEATURES, READABLE, Store
 from fastmix._core.typing import Array, Data
 
-_READABLE = frozenset(np.dtype(code) for code in "dfbBhHiIlLqQ?")
 _SHOWN_NAMES = 5
 
 
 class Table(NamedTuple):
-    values: Array  # never written to
+    values: Any  # an array, never written to; or a Store, where one was asked for
     feature_names: Array | None = None
     index: Any = None  # a pandas index
+    annotations: Any = None  # an AnnData's `obs`
 
 
-def as_table(X: Data, name: str = "X") -> Table:
-    """Copies only what the kernels cannot read in place."""
-    names = index = None
+def as_table(X: Data, name: str = "X", in_blocks: bool = False) -> Table:
+    """Copies only what the kernels cannot read in place. `in_blocks` accepts a Store instead."""
+    names = index = annotations = None
     if type(X) is not np.ndarray:
-        if hasattr(X, "collect"):
-            raise TypeError(f"{name} is lazy. Pass {name}.collect().")
+        if isinstance(X, Table):
+            return X
+        if hasattr(X, "obs_names"):
+            names, index, annotations = X.var_names.to_numpy(object), X.obs_names, X.obs
+            X = _matrix_of(X, name)
+        if hasattr(X, "collect") or (hasattr(X, "columns") and hasattr(X, "dask")):
+            raise TypeError(f"{name} is a lazy frame. Collect it, or pass it as a Dask array.")
         if hasattr(X, "columns"):
             index = getattr(X, "index", None)
             names = _column_names(X)
             X = _frame_values(X, name)
-        elif hasattr(X, "tocsr"):
-            raise TypeError(f"{name} is sparse. Pass {name}.toarray().")
+        elif _is_stored(X):
+            return Table(_opened(X, name, in_blocks), names, index, annotations)
         elif np.ma.is_masked(X):
             X = X.astype(np.float64).filled(np.nan)
         X = _as_array(X, name)
-    if X.ndim != 2:
+    if X.ndim != 2 or X.size == 0:
+        _refuse_shape(X.shape, name)
+    if X.dtype not in READABLE or not X.flags.aligned:
+        is_stored = in_blocks and X.dtype.kind in "iuf"
+        X = _opened(X, name, True) if is_stored else as_floats(X, name, copy=True)
+    return Table(X, names, index, annotations)
+
+
+def _refuse_shape(shape: tuple[int, ...], name: str) -> NoReturn:
+    if len(shape) != 2:
         raise ValueError(
-            f"{name} must be 2-D, samples x features; got shape {X.shape}. Reshape your data with "
+            f"{name} must be 2-D, samples x features; got shape {shape}. Reshape your data with "
             f"{name}.reshape(-1, 1) for one feature, or {name}.reshape(1, -1) for one sample."
         )
-    if X.size == 0:
-        empty = "sample" if len(X) == 0 else "feature"
-        raise ValueError(
-            f"{name} has 0 {empty}(s) (shape={X.shape}) while a minimum of 1 is required."
-        )
-    if X.dtype not in _READABLE or not X.flags.aligned:
-        X = as_floats(X, name, copy=True)
-    return Table(X, names, index)
+    empty = "sample" if shape[0] == 0 else "feature"
+    raise ValueError(f"{name} has 0 {empty}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def _matrix_of(annotated: Any, name: str) -> Any:
+    matrix = annotated.X
+    if matrix is None:
+        raise ValueError(f"{name}.X is empty. Pass a layer, as {name}.to_df(layer=...).")
+    return matrix.to_memory() if hasattr(matrix, "to_memory") else matrix  # backed and sparse
+
+
+def _is_stored(X: Any) -> bool:
+    """Sparse, HDF5, Zarr or Dask. xarray has chunks too, but slices by other rules."""
+    return hasattr(X, "tocsr") or (hasattr(X, "chunks") and not hasattr(X, "coords"))
+
+
+def _opened(source: Any, name: str, in_blocks: bool) -> Any:
+    if np.isnan(source.shape).any():
+        raise ValueError(f"{name} has unknown chunk sizes. Call {name}.compute_chunk_sizes().")
+    if len(source.shape) != 2 or 0 in source.shape:
+        _refuse_shape(source.shape, name)
+    if source.dtype.kind not in "biuf":
+        as_floats(np.empty(0, source.dtype if source.dtype != object else str), name)
+    if in_blocks and hasattr(source, "dask"):
+        from fastmix._core.dask_store import DaskStore, active_client
+
+        if client := active_client():
+            return DaskStore(source, client)
+    store = Store(source)
+    return store if in_blocks and store.size * 8 > BLOCK_BYTES else store.whole()
+
+
+def _column_names_of(X: Any) -> Array | None:
+    if hasattr(X, "obs_names"):
+        return X.var_names.to_numpy(object)
+    is_frame = not hasattr(X, "collect") and hasattr(X, "columns")
+    return _column_names(X) if is_frame else None
 
 
 def _column_names(frame: Any) -> Array:
@@ -98,7 +144,11 @@ def _is_plain_number(dtype: Any, is_pandas: bool) -> bool:
 
 def _column_values(column: Any, name: str) -> Array:
     described = f"Column {column.name!r} of {name}"
-    if hasattr(column.dtype, "categories"):
+    categories = getattr(column.dtype, "categories", None)
+    if (
+        categories is not None
+        and getattr(getattr(categories, "dtype", None), "kind", "O") not in "iuf"
+    ):
         raise ValueError(f"{described} must hold numbers, but is categorical. Convert or drop it.")
     return as_floats(column, described)
 
@@ -114,14 +164,16 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def in_fitted_order(X: Data, fitted_names: Array | None, n_features: int, owner: str) -> Table:
+def in_fitted_order(
+    X: Data, fitted_names: Array | None, n_features: int, owner: str, in_blocks: bool = False
+) -> Table:
     """The columns that a model was fitted on: by name if both sides have names."""
-    if fitted_names is not None and not hasattr(X, "collect") and hasattr(X, "columns"):
-        given, wanted = _column_names(X).tolist(), fitted_names.tolist()
-        if given != wanted:
+    if fitted_names is not None and type(X) is not np.ndarray:
+        names, wanted = _column_names_of(X), fitted_names.tolist()
+        if names is not None and (given := names.tolist()) != wanted:
             positions = _positions_by_name(given, wanted, owner)
             X = X.iloc[:, positions] if hasattr(X, "iloc") else X[:, positions]
-    table = as_table(X)
+    table = as_table(X, "X", in_blocks)
     if table.values.shape[1] != n_features:
         hint = " X may need transposing." if len(table.values) == n_features else ""
         raise ValueError(
@@ -151,27 +203,46 @@ def require_finite(table: Table) -> None:
         raise non_finite_error(table)
 
 
-def non_finite_error(table: Table, allow_missing: bool = False) -> ValueError:
-    """Word the error, once a kernel has met a value that it cannot use."""
-    values = table.values
+def _first_bad(allow_missing: bool, values: Array) -> tuple[int, int, float] | None:
     step = max(1, 2**20 // values.shape[1])
     for start in range(0, len(values), step):
         block = values[start : start + step]
         bad = np.isinf(block) if allow_missing else ~np.isfinite(block)
-        if not bad.any():
-            continue
-        row, column = divmod(int(bad.argmax()), values.shape[1])
-        where = f"row {start + row}, column {column}"
-        if table.feature_names is not None:
-            where += f" ({table.feature_names[column]!r})"
-        if np.isinf(block[row, column]):
-            return ValueError(
-                f"X has an infinity at {where}. Was a zero logged? Replace it, or add an offset "
-                "before taking logs."
+        if bad.any():
+            row, column = divmod(int(bad.argmax()), values.shape[1])
+            return start + row, column, float(block[row, column])
+    return None
+
+
+def _first_bad_in_store(allow_missing: bool, store: Store) -> tuple[int, int, float] | None:
+    by_features, found = store.axis == FEATURES, []
+    for part, bad in store.map(store.axis, partial(_first_bad, allow_missing)):
+        if bad is not None:
+            row, column, value = bad
+            found.append(
+                (row, part.start + column, value)
+                if by_features
+                else (part.start + row, column, value)
             )
-        return ValueError(
-            f"X has NaN at {where}, and this method needs complete data. Drop such features or "
-            "fill them with fastmix.preprocess.knn_impute, which is biased for values that are "
-            "missing because they lie below a detection limit."
+    return min(found, default=None)
+
+
+def non_finite_error(table: Table, allow_missing: bool = False) -> NonFiniteError:
+    """Word the error, once a kernel has met a value that it cannot use."""
+    search: Any = _first_bad_in_store if isinstance(table.values, Store) else _first_bad
+    if (bad := search(allow_missing, table.values)) is None:
+        return NonFiniteError("X has values too large or too small to square. Rescale it.")
+    row, column, value = bad
+    where = f"row {row}, column {column}"
+    if table.feature_names is not None:
+        where += f" ({table.feature_names[column]!r})"
+    if np.isinf(value):
+        return NonFiniteError(
+            f"X has an infinity at {where}. Was a zero logged? Replace it, or add an offset "
+            "before taking logs."
         )
-    return ValueError("X has values too large or too small to square. Rescale it.")
+    return NonFiniteError(
+        f"X has NaN at {where}, and this method needs complete data. Drop such features or "
+        "fill them with fastmix.preprocess.knn_impute, which is biased for values that are "
+        "missing because they lie below a detection limit."
+    )

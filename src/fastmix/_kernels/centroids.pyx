@@ -9,7 +9,8 @@ from libc.string cimport memset
 
 from fastmix._kernels.matrix cimport Matrix, picked, span
 from fastmix._kernels.simd cimport (
-    LANES, STRIP, add_scaled, allocate, ceil_div, release, round_up, splat, total, vec,
+    LANES, STRIP, add_scaled, allocate, ceil_div, load_some, release, round_up, splat, store_some,
+    total, vec, vexp, vmax,
 )
 
 cdef enum:
@@ -147,3 +148,29 @@ def linear_scores(
                         probe += total(sums[i]) * 0
     release(tile)
     return probe == 0
+
+
+def to_probabilities(double[:, ::1] scores):
+    """Each row of log probabilities, up to a constant, becomes probabilities."""
+    cdef Py_ssize_t g = scores.shape[1], size = scores.shape[0] * g, i, k
+    cdef double* flat = &scores[0, 0]
+    cdef double peak, mass
+    with nogil:
+        for i in range(scores.shape[0]):
+            peak = flat[i * g]
+            for k in range(1, g):
+                peak = max(peak, flat[i * g + k])
+            for k in range(g):
+                flat[i * g + k] -= peak
+        for i in range(ceil_div(size, LANES)):
+            store_some(
+                flat + i * LANES,
+                vexp(vmax(load_some(flat + i * LANES, size - i * LANES), splat(-1000))),
+                size - i * LANES,
+            )
+        for i in range(scores.shape[0]):
+            mass = 0
+            for k in range(g):
+                mass += flat[i * g + k]
+            for k in range(g):
+                flat[i * g + k] /= mass

@@ -104,6 +104,9 @@ cdef class CommonFactorFamily(FactorFamily):
     def __dealloc__(self):
         release(self.centres)
 
+    def settings(self):
+        return {"refits": self.refits}
+
     cdef int load(self, const double* parameters) except -1 nogil:
         cdef Py_ssize_t g = self.n_components, q = self.q, k, a
         cdef bint collapsed = self.load_features(parameters)
@@ -154,6 +157,7 @@ cdef class CommonFactorFamily(FactorFamily):
         cdef Py_ssize_t g = self.n_components, q = self.q, k, a, b
         cdef double* second = self.matrices + 2 * q * q
         cdef double* moments
+        self.begin(self.weights, updated != NULL)
         self.updated = updated
         self.cycle = SCORING if updated == NULL else MEANS if self.refits else LOADINGS
         if updated != NULL:  # the one analyzer's mean stays at zero

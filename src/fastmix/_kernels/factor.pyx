@@ -46,6 +46,7 @@ cdef class FactorFamily(Family):
         cdef Samples samples = self.samples
         cdef Py_ssize_t n = samples.n_samples, p = samples.n_features
         self.g, self.p, self.q, self.shared, self.wide = g, p, q, shared, p >= n
+        self.wide &= samples.elsewhere is None and not samples.is_part
         self.n_uniquenesses = 1 if shared else g
         self.head, self.row_size = FactorFamily.layout(2 * self.n_components + extra_head, p)
         self.n_parameters = self.head + (g * (1 + q) + self.n_uniquenesses) * self.row_size
@@ -92,6 +93,9 @@ cdef class FactorFamily(Family):
 
     def __dealloc__(self):
         release(self.precisions)
+
+    def settings(self):
+        return {"expands": self.expands}
 
     cdef int load_features(self, const double* parameters) except -1 nogil:
         """Fills `precisions` and the first of `band_partials`. Returns 1 if a floor was hit."""
@@ -188,6 +192,7 @@ cdef class FactorFamily(Family):
 
     cdef int step(self, double* updated, double* log_likelihood) except -1 nogil:
         cdef Py_ssize_t g = self.g, k
+        self.begin(self.weights, updated != NULL)
         self.updated, self.cycle = updated, SCORING if updated == NULL else MEANS
         self.expect(WIDE_PROJECT)
         log_likelihood[0] = self.totals[0]
@@ -214,21 +219,17 @@ cdef class FactorFamily(Family):
 
     cdef int expect(self, int wide_phase) except -1 nogil:
         """The E-step of the current cycle, ending with `totals`."""
-        cdef Py_ssize_t n = self.samples.n_samples, chunk
-        cdef Py_ssize_t size = self.partial_size
-        cdef double* sums = self.projected if self.wide else self.partials
-        self.run(wide_phase if self.wide else TALL_PASS, self.n_chunks)
-        if self.wide:
-            memcpy(sums, self.partials, size * sizeof(double))
-        else:
-            size = self.used_size()
+        cdef Py_ssize_t size = self.partial_size, chunk
+        if not self.wide:
+            self.sweep(TALL_PASS, self.n_chunks, self.partials, size, self.used_size())
+            memcpy(self.totals, self.partials, self.totals_size * sizeof(double))
+            return 0
+        self.run(wide_phase, self.n_chunks)
+        memcpy(self.projected, self.partials, size * sizeof(double))
         for chunk in range(1, self.n_chunks):
-            add_scaled(sums, self.partials + chunk * self.partial_size, 1, size)
-        if self.wide:
-            memset(self.totals, 0, self.totals_size * sizeof(double))
-            self.weigh(span(0, n), sums, self.totals, self.scratch)
-        else:
-            memcpy(self.totals, sums, self.totals_size * sizeof(double))
+            add_scaled(self.projected, self.partials + chunk * size, 1, size)
+        memset(self.totals, 0, self.totals_size * sizeof(double))
+        self.weigh(span(0, self.samples.n_samples), self.projected, self.totals, self.scratch)
         return 0
 
     cdef Py_ssize_t used_size(self) noexcept nogil:

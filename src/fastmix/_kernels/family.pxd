@@ -12,6 +12,7 @@ cpdef enum Assignment:
     LIKELIEST  # all to the most probable component
     NEAREST  # all to the nearest mean, as in k-means
     GIVEN  # all to the component that `labels` names
+    SHARES  # as `shares` says
 
 
 cdef enum:
@@ -30,13 +31,15 @@ cdef class Family:
     cdef Samples samples
     cdef readonly Py_ssize_t n_components, n_parameters
     cdef readonly double cost
-    cdef Assignment assignment
+    cdef readonly Assignment assignment
+    cdef readonly tuple arguments  # those of the constructor, after the samples
+    cdef readonly object held_labels
     cdef Floors floors
     cdef Tails tails  # None for normal components
     cdef const double[:, ::1] held_floors
-    cdef int32_t[::1] held_labels
     cdef object spread
     cdef int32_t* labels
+    cdef const double* shares  # (n, g)
     cdef double* posterior
     cdef double* log_density
     cdef bint labels_wanted
@@ -45,6 +48,11 @@ cdef class Family:
     cdef Py_ssize_t first_ticket, next_ticket, end_ticket, n_done, team_state
     cdef double* scratch
     cdef int phase
+    # Of the current step.
+    cdef const double* parameters
+    cdef bint updates
+    cdef Py_ssize_t n_sweeps
+    cdef list earlier
 
     cdef int load(self, const double* parameters) except -1 nogil
     cdef int step(self, double* updated, double* log_likelihood) except -1 nogil
@@ -64,10 +72,16 @@ cdef class Family:
     ) noexcept nogil
     cdef int reserve(self, Py_ssize_t scratch_size) except -1
     cdef int run(self, int phase, Py_ssize_t n_tasks) except -1 nogil
+    cdef void begin(self, const double* parameters, bint updates) noexcept nogil
+    cdef int sweep(
+        self, int phase, Py_ssize_t n_tasks, double* partials, Py_ssize_t stride, Py_ssize_t size
+    ) except -1 nogil
+    cdef bint fetch(self, double* totals, Py_ssize_t size) except -1
     cdef bint take_task(self, Py_ssize_t worker) noexcept nogil
     cdef void serve(self, Py_ssize_t worker) noexcept nogil
     cdef object with_team(self, task, double n_steps)
-    cdef object step_once(self, const double* parameters, double* updated)
+    cdef double step_once(self, const double* parameters, double* updated) except? -1
+    cdef double step_alone(self, const double* parameters, double* updated) except? -1
     cdef double assign(self, vec* scores, Shape shape, Span rows, vec* weights) noexcept nogil
     cdef double evaluate(
         self, double[::1] log_density, double[:, ::1] posterior, int32_t[::1] labels

@@ -1,8 +1,8 @@
 from collections.abc import Callable
 from enum import IntEnum
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from fastmix._core.typing import Codes, Floats
+from fastmix._core.typing import Floats
 
 Spread: TypeAlias = Callable[[Callable[[int], bool], int], None]
 
@@ -11,11 +11,17 @@ class Assignment(IntEnum):
     LIKELIEST = 1
     NEAREST = 2
     GIVEN = 3
+    SHARES = 4
 
 class Family:
     n_components: int
     n_parameters: int
     cost: float
-    def assign_by(self, assignment: Assignment, labels: Codes | None = None) -> None: ...
+    assignment: int
+    arguments: tuple[Any, ...]
+    held_labels: Any
+    def assign_by(self, assignment: Assignment, labels: Any = None) -> None: ...
+    def contribute(self, parameters: Floats, updates: bool, earlier: list[Floats]) -> Floats: ...
+    def settings(self) -> dict[str, Any]: ...
     def update(self, parameters: Floats, updated: Floats | None) -> float: ...
     def is_collapsed(self, parameters: Floats) -> bool: ...

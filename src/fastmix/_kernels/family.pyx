@@ -4,11 +4,14 @@ A family keeps its parameters in one flat vector, and supplies `load`, `step` an
 """
 
 from cpython.exc cimport PyErr_CheckSignals
+from libc.string cimport memcpy
+
+import numpy as np
 
 from fastmix._kernels.blocks cimport row_total
 from fastmix._kernels.simd cimport (
-    LANES, STRIP, allocate, dot, equal, less, release, round_up, splat, total, vexp, vlog,
-    vlog1p, vmax, where,
+    LANES, STRIP, add_scaled, allocate, dot, equal, less, release, round_up, splat, total, vexp,
+    vlog, vlog1p, vmax, where,
 )
 
 
@@ -68,6 +71,17 @@ cdef inline void find_best(const vec* scores, Shape shape, vec* peak, vec* best)
             peak[v] = vmax(peak[v], scores[k * shape.stride + v])
 
 
+cdef object copy_of(const double* values, Py_ssize_t size):
+    copy = np.empty(size)
+    cdef double[::1] view = copy
+    memcpy(&view[0], values, size * sizeof(double))
+    return copy
+
+
+class Contribution(Exception):
+    """Ends a block's step, with the sums that the leader is waiting for."""
+
+
 cdef class Family:
     """One mixture on one set of samples. Not to be shared between threads.
 
@@ -75,12 +89,15 @@ cdef class Family:
     spread : spread(work, n) calls work(worker) on up to n threads until each gets False
     """
 
+    def __cinit__(self, samples, *arguments):
+        self.arguments = arguments
+
     cdef int set_up(
         self, Samples samples, Py_ssize_t n_components, const double[:, ::1] floors,
         Py_ssize_t n_workers, spread, Tails tails,
     ) except -1:
         self.samples, self.n_components, self.tails = samples, n_components, tails
-        self.n_workers, self.spread = n_workers, spread
+        self.n_workers, self.spread = n_workers if samples.elsewhere is None else 1, spread
         if floors is not None:
             self.held_floors = floors
             self.floors = Floors(&floors[0, 0], &floors[1, 0], &floors[2, 0], &floors[3, 0])
@@ -122,6 +139,57 @@ cdef class Family:
                 with gil:
                     PyErr_CheckSignals()
         return 0
+
+    cdef void begin(self, const double* parameters, bint updates) noexcept nogil:
+        self.parameters, self.updates, self.n_sweeps = parameters, updates, 0
+
+    cdef int sweep(
+        self, int phase, Py_ssize_t n_tasks, double* partials, Py_ssize_t stride, Py_ssize_t size
+    ) except -1 nogil:
+        """A pass over the samples, after which the first partial result is the sum of all."""
+        cdef Py_ssize_t task
+        self.n_sweeps += 1
+        if self.samples.elsewhere is not None or self.samples.is_part:
+            with gil:
+                if self.fetch(partials, size):
+                    return 0
+        self.run(phase, n_tasks)
+        for task in range(1, n_tasks):
+            add_scaled(partials, partials + task * stride, 1, size)
+        if self.samples.is_part:
+            with gil:
+                raise Contribution(copy_of(partials, size))
+        return 0
+
+    cdef bint fetch(self, double* totals, Py_ssize_t size) except -1:
+        """The leader asks the blocks. A block knows the sums of the step's earlier sweeps."""
+        if self.samples.elsewhere is not None:
+            self.earlier = [] if self.n_sweeps == 1 else self.earlier
+            parameters = copy_of(self.parameters, self.n_parameters)
+            sums = self.samples.elsewhere(self, parameters, self.updates, self.earlier)
+            self.earlier = [*self.earlier, sums]
+        if self.n_sweeps > len(self.earlier):
+            return False
+        cdef const double[::1] known = self.earlier[self.n_sweeps - 1]
+        memcpy(totals, &known[0], size * sizeof(double))
+        return True
+
+    def contribute(self, const double[::1] parameters, bint updates, list earlier):
+        """This block's sums in the sweep that follows the `earlier` ones of a step."""
+        cdef double[::1] updated = np.zeros(self.n_parameters)
+        self.earlier = earlier
+
+        def task():
+            try:
+                self.step_alone(&parameters[0], &updated[0] if updates else NULL)
+            except Contribution as contribution:
+                return contribution.args[0]
+
+        return self.with_team(task, 1)
+
+    def settings(self):
+        """The attributes that a block's family must share with the leader's."""
+        return {}
 
     cdef bint take_task(self, Py_ssize_t worker) noexcept nogil:
         cdef Py_ssize_t ticket = peek(&self.next_ticket)
@@ -228,10 +296,19 @@ cdef class Family:
         cdef vec best[STRIP]
         cdef Py_ssize_t strip, at, first, size, k, v, i
         cdef double* posterior
+        cdef double* row
         self.samples.read_weights(rows, shape, weights)
         for strip in range(shape.n_vectors // STRIP):
             at = strip * STRIP
             first, size = rows.start + at * LANES, min(STRIP * LANES, rows.size - at * LANES)
+            if self.assignment == SHARES:
+                for k in range(shape.n_rows):
+                    row = <double*>(scores + k * shape.stride + at)
+                    for i in range(STRIP * LANES):
+                        row[i] = self.shares[(first + i) * shape.n_rows + k] if i < size else 0
+                    for v in range(STRIP):
+                        (<vec*>row)[v] *= weights[at + v]
+                continue
             if self.assignment == GIVEN:
                 for i in range(STRIP * LANES):
                     (<double*>best)[i] = self.labels[first + i] if i < size else 0
@@ -276,26 +353,27 @@ cdef class Family:
         finally:
             self.log_density, self.posterior, self.labels_wanted = NULL, NULL, False
 
-    def assign_by(self, Assignment assignment, int32_t[::1] labels=None):
+    def assign_by(self, Assignment assignment, labels=None):
         """Choose how later steps assign samples. GIVEN reads `labels`; the others write it."""
         self.assignment, self.held_labels = assignment, labels
-        self.labels = NULL if labels is None else &labels[0]
-        self.labels_wanted = labels is not None and assignment != GIVEN
+        cdef int32_t[::1] view = labels if self.samples.elsewhere is None else None
+        self.labels = NULL if view is None else &view[0]
+        self.labels_wanted = view is not None and assignment != GIVEN
 
     def update(self, const double[::1] parameters, double[::1] updated):
         """The log-likelihood of `parameters`, and one EM step unless `updated` is None."""
         return self.step_once(&parameters[0], NULL if updated is None else &updated[0])
 
-    cdef object step_once(self, const double* parameters, double* updated):
-        def task():
-            cdef double log_likelihood = 0
-            with nogil:
-                if parameters != NULL:
-                    self.load(parameters)
-                self.step(updated, &log_likelihood)
-            return log_likelihood
+    cdef double step_once(self, const double* parameters, double* updated) except? -1:
+        return self.with_team(lambda: self.step_alone(parameters, updated), 1)
 
-        return self.with_team(task, 1)
+    cdef double step_alone(self, const double* parameters, double* updated) except? -1:
+        cdef double log_likelihood = 0
+        with nogil:
+            if parameters != NULL:
+                self.load(parameters)
+            self.step(updated, &log_likelihood)
+        return log_likelihood
 
     def is_collapsed(self, const double[::1] parameters):
         """Whether a variance is at its floor, or a component is empty."""

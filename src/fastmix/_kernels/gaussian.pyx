@@ -26,12 +26,6 @@ from fastmix._kernels.simd cimport (
 from fastmix._kernels.tails cimport Tails
 
 
-cpdef enum Structure:
-    FULL
-    DIAGONAL
-    SPHERICAL
-
-
 cdef enum:
     FACTORISE
     SWEEP
@@ -39,37 +33,25 @@ cdef enum:
 
 @cython.final
 cdef class GaussianFamily(Family):
-    cdef Structure structure
-    cdef bint tied, pools, wide, updates
-    cdef Py_ssize_t d, n_covariances, covariance_size, block, stride
-    cdef Py_ssize_t n_chunks, partial_size, second_size
-    cdef const double* weights
-    cdef const double* means
-    cdef const double* covariances
-    cdef const double* factors  # of the precisions: upper triangular, or 1 / standard deviation
-    cdef double* log_norms
-    cdef double* whitened_means
-    cdef double* collapsed
-    cdef double* precisions  # of wide, diagonal data
-    cdef double* own_factors
-    cdef double* roots
-    cdef double* partials  # each: log-likelihood, masses (3, g), first and second moments
-
     def __init__(
-        self, Samples samples, Py_ssize_t n_components, Structure structure, bint tied,
+        self, Samples samples, Py_ssize_t n_components, int structure, bint tied,
         const double[:, ::1] floors, Py_ssize_t n_workers, spread, Tails tails=None,
     ):
         self.set_up(samples, n_components, floors, n_workers, spread, tails)
-        cdef Py_ssize_t n = samples.n_samples, d = samples.n_features, g = n_components
-        cdef bint full = structure == FULL, fits = floors is not None
-        self.structure, self.tied, self.d = structure, tied, d
+        self.lay_out(structure, tied)
+
+    cdef int lay_out(self, int structure, bint tied) except -1:
+        cdef Samples samples = self.samples
+        cdef Py_ssize_t n = samples.n_samples, d = samples.n_features, g = self.n_components
+        cdef bint full = structure == FULL, fits = self.floors.absolute != NULL
+        self.structure, self.tied, self.d = <Structure>structure, tied, d
         # A tied covariance can be applied, and gathered, once for all components.
         self.pools = full and tied and d * d > 2 * g + 6 * d
         self.wide = not full and d >= WIDE
         self.n_covariances = 1 if tied else g
         self.covariance_size = d * d if full else d if structure == DIAGONAL else 1
         cdef Py_ssize_t size = self.n_covariances * self.covariance_size
-        self.n_parameters = g * (1 + d) + size + g * (tails is not None)
+        self.n_parameters = g * (1 + d) + size + g * (self.tails is not None)
         self.second_size = d * d + g * g if self.pools else g * d * (d if full else 1)
         self.partial_size = round_up(1 + fits * (g * (3 + d) + self.second_size), 8)
         self.cost = <double>n * (self.second_size + g * (3 * d + 30) + 10 * d)
@@ -91,6 +73,7 @@ cdef class GaussianFamily(Family):
         self.precisions = self.whitened_means + self.pools * g * d
         self.own_factors = self.precisions + self.wide * size
         self.roots = self.own_factors + size
+        return 0
 
     def __dealloc__(self):
         release(self.partials)
@@ -165,14 +148,11 @@ cdef class GaussianFamily(Family):
                     )
 
     cdef int step(self, double* updated, double* log_likelihood) except -1 nogil:
-        cdef Py_ssize_t chunk
-        self.updates = updated != NULL
-        self.run(SWEEP, self.n_chunks)
-        for chunk in range(1, self.n_chunks):
-            add_scaled(
-                self.partials, self.partials + chunk * self.partial_size, 1,
-                self.partial_size if self.updates else 1,
-            )
+        self.begin(self.weights, updated != NULL)
+        self.sweep(
+            SWEEP, self.n_chunks, self.partials, self.partial_size,
+            self.partial_size if self.updates else 1,
+        )
         log_likelihood[0] = self.partials[0]
         if self.updates:
             self.maximise(updated)
@@ -200,7 +180,7 @@ cdef class GaussianFamily(Family):
             shape = Shape(self.d, round_up(rows.size, STRIP_SAMPLES) // LANES, self.stride)
             if not self.wide:
                 self.samples.read_block(rows, span(0, self.d), shape, x)
-            if self.assignment != GIVEN or self.tails is not None:
+            if self.assignment < GIVEN or self.tails is not None:
                 if self.wide:
                     self.measure_wide(rows, &reader, scores)
                 else:
@@ -215,7 +195,7 @@ cdef class GaussianFamily(Family):
             else:
                 self.gather_block(x, shape, scores, weights, partial + 1 + 3 * g)
 
-    cdef inline bint is_scaled(self) noexcept nogil:
+    cdef bint is_scaled(self) noexcept nogil:
         """Whether distances need more than one factor for a whole component."""
         return self.structure != SPHERICAL and self.assignment != NEAREST
 

@@ -38,7 +38,9 @@ cdef struct Model:
     Py_ssize_t n, k, n_tested, n_blocks
 
 
-cdef void centre_blocks(Model model, vec* x, const vec* present, vec* df) noexcept nogil:
+cdef void centre_blocks(
+    Model model, vec* x, const vec* present, vec* df, const ivec* spared
+) noexcept nogil:
     """Centre each block over its present samples. `df` loses one for each that has any."""
     cdef vec sums[STRIP]
     cdef vec counts[STRIP]
@@ -52,6 +54,8 @@ cdef void centre_blocks(Model model, vec* x, const vec* present, vec* df) noexce
                 counts[v] += present[i * STRIP + v]
         for v in range(STRIP):
             sums[v] /= vmax(counts[v], splat(1))
+            if spared != NULL:
+                sums[v] = where(spared[v], splat(0), sums[v])
             if df != NULL:
                 df[v] -= where(less(splat(0), counts[v]), splat(1), splat(0))
         for i in range(model.bounds[block], model.bounds[block + 1]):
@@ -83,15 +87,20 @@ cdef inline void add_squares(const vec* x, Py_ssize_t n, vec* out) noexcept nogi
         out[v] = sums[v]
 
 
-cdef void factor_gram(Model model, const vec* present, vec* work, vec* lower) noexcept nogil:
-    """L, with 1 / L[a, a] on its diagonal, or 0 there if missing values alias column a."""
+cdef void factor_gram(
+    Model model, const vec* present, const ivec* complete, vec* work, vec* lower
+) noexcept nogil:
+    """L, with 1 / L[a, a] on its diagonal, or 0 there if missing values alias column a.
+
+    Complete features get the identity exactly, so that their neighbours do not affect them.
+    """
     cdef Py_ssize_t k = model.k, a, b, c, i, v
     cdef vec entry
     for a in range(k):
         for i in range(model.n):
             for v in range(STRIP):
                 work[i * STRIP + v] = present[i * STRIP + v] * model.basis[i * k + a]
-        centre_blocks(model, work, present, NULL)
+        centre_blocks(model, work, present, NULL, NULL)
         for b in range(a + 1):
             times_basis(model, work, b, lower + (a * k + b) * STRIP)
             for v in range(STRIP):
@@ -102,7 +111,7 @@ cdef void factor_gram(Model model, const vec* present, vec* work, vec* lower) no
                     entry *= lower[(b * k + b) * STRIP + v]
                 else:
                     entry = where(less(splat(ALIASED), entry), splat(1) / vsqrt(entry), splat(0))
-                lower[(a * k + b) * STRIP + v] = entry
+                lower[(a * k + b) * STRIP + v] = where(complete[v], splat(a == b), entry)
 
 
 cdef void solve(Model model, const vec* lower, vec* coefficients, vec* out) noexcept nogil:
@@ -156,6 +165,7 @@ def fit_features(
     cdef vec results[<int>N_OUTPUTS * STRIP]
     cdef vec origin[STRIP]
     cdef vec residual[STRIP]
+    cdef ivec complete[STRIP]
     cdef int found, ever_found = 0
     with nogil:
         for tile in range(ceil_div(X.n_features, WIDTH)):
@@ -169,12 +179,14 @@ def fit_features(
                     present[i * STRIP + v] = if_present(x[i * STRIP + v], splat(1))
                     x[i * STRIP + v] = if_present(x[i * STRIP + v], x[i * STRIP + v])
             add_squares(present, n, results + RESIDUAL_DF * STRIP)
-            centre_blocks(model, x, present, results + RESIDUAL_DF * STRIP)
+            for v in range(STRIP):
+                complete[v] = less(splat(n - 1), results[<int>RESIDUAL_DF * STRIP + v])
+            centre_blocks(model, x, present, results + RESIDUAL_DF * STRIP, NULL)
             add_squares(x, n, results + TOTAL_SQUARES * STRIP)
             for a in range(k):
                 times_basis(model, x, a, coefficients + a * STRIP)
             if found:
-                factor_gram(model, present, work, lower)
+                factor_gram(model, present, complete, work, lower)
             solve(model, lower if found else NULL, coefficients, results)
             for i in range(n):
                 for v in range(STRIP):
@@ -185,7 +197,7 @@ def fit_features(
                 for v in range(STRIP):
                     x[i * STRIP + v] = residual[v] * present[i * STRIP + v]
             if found:
-                centre_blocks(model, x, present, NULL)
+                centre_blocks(model, x, present, NULL, complete)
             add_squares(x, n, results + RESIDUAL_SQUARES * STRIP)
             for row in range(<int>N_OUTPUTS):
                 for v in range(ceil_div(width, LANES)):

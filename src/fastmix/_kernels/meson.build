@@ -42,6 +42,13 @@ py.extension_module('_cyutility', utility, install: true, subdir: package)
 cpu = custom_target(input: 'cpu.pyx', output: 'cpu.c', command: translate)
 py.extension_module('cpu', cpu, install: true, subdir: package)
 
+# The steps for compiled callers. They reach the kernels of whichever level has been loaded.
+steps = custom_target(
+  input: '../cython_steps.pyx', output: 'cython_steps.c', depfile: 'cython_steps.c.dep',
+  command: translate,
+)
+py.extension_module('cython_steps', steps, c_args: c_args, install: true, subdir: 'fastmix')
+
 sources = {}
 foreach name : kernels
   if import('fs').exists(name + '.pyi')

@@ -4,7 +4,9 @@ from libc.float cimport DBL_MAX
 from libc.string cimport memset
 
 from fastmix._kernels.matrix cimport Matrix, span
-from fastmix._kernels.simd cimport LANES, STRIP, allocate, release, splat, store_some, vec, vmax
+from fastmix._kernels.simd cimport (
+    LANES, STRIP, allocate, equal, release, splat, store_some, vec, where,
+)
 
 MISSING = HAS_MISSING
 INFINITE = HAS_INFINITE
@@ -17,7 +19,7 @@ cdef inline void summarise(
     const vec* tile, const Py_ssize_t* members, Py_ssize_t size, bint has_missing,
     vec* count_out, vec* mean_out, vec* squares_out,
 ) noexcept nogil:
-    """Two passes over one group. Summing about one of its own values keeps a constant exact."""
+    """Two passes over one group. Summing about its first value keeps a constant exact."""
     cdef vec anchor[STRIP]
     cdef vec count[STRIP]
     cdef vec mean[STRIP]
@@ -27,9 +29,10 @@ cdef inline void summarise(
     for v in range(STRIP):
         anchor[v], mean[v], squares[v] = splat(-DBL_MAX), splat(0), splat(0)
         count[v] = splat(0 if has_missing else size)
-    for i in range(size if has_missing else min(size, 1)):
+    for i in range(size - 1 if has_missing else min(size - 1, 0), -1, -1):
         for v in range(STRIP):
-            anchor[v] = vmax(tile[members[i] * STRIP + v], anchor[v])
+            x = tile[members[i] * STRIP + v]
+            anchor[v] = where(equal(x, x), x, anchor[v])
     for i in range(size):
         for v in range(STRIP):
             x = tile[members[i] * STRIP + v]

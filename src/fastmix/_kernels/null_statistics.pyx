@@ -11,7 +11,8 @@ from libc.string cimport memset
 from fastmix._kernels.matrix cimport picked, span
 from fastmix._kernels.moments cimport if_present, rescale_tile
 from fastmix._kernels.simd cimport (
-    allocate, at_least, ceil_div, less, release, round_up, splat, vlog1p, vmax, vmin, vsqrt, where,
+    allocate, at_least, ceil_div, ivec, less, release, round_up, splat, vfma, vlog1p, vmax, vmin,
+    vsqrt, where,
 )
 from fastmix._kernels.subset_sums cimport BUNDLE, TABLE_SIZE, TILE
 
@@ -36,6 +37,16 @@ cdef inline vec root(vec x) noexcept nogil:
 
 cdef inline vec if_at_least(vec x, double least, vec statistic) noexcept nogil:
     return where(at_least(x, splat(least)), statistic, splat(NAN))
+
+
+cdef inline void reciprocals(
+    vec n0, vec n1, vec* per_n0, vec* per_n1, vec* per_df0, vec* per_df1
+) noexcept nogil:
+    """One division serves all four."""
+    cdef vec inverse = splat(1) / (n0 * (n0 - 1.0) * n1 * (n1 - 1.0))
+    cdef vec first = inverse * n1 * (n1 - 1.0), second = inverse * n0 * (n0 - 1.0)
+    per_df0[0], per_df1[0] = first * n0, second * n1
+    per_n0[0], per_n1[0] = first * (n0 - 1.0), second * (n1 - 1.0)
 
 
 cdef inline vec horner(const double* terms, Py_ssize_t stride, vec x) noexcept nogil:
@@ -166,6 +177,7 @@ cdef class NullStatistics:
         """
         cdef Py_ssize_t b, v, at
         cdef vec n, per_df, fudge, offset, s, q, t
+        cdef ivec is_complete
         cdef bint varies = self.has_missing and self.form != SIGNED
         cdef bint numeric = self.batch.outcomes != NULL
         cdef double widened = 1 + self.slack, weight = 2 if self.form == SIGNED else 1
@@ -175,25 +187,25 @@ cdef class NullStatistics:
                 q, offset, self.df[v] = n, self.value_total[v], n - 1.0
             else:
                 q, offset, self.df[v] = splat(self.outcome_squares), splat(0), n - 2.0
-            per_df = splat(1) / self.df[v]
+            per_df, is_complete = splat(1) / self.df[v], at_least(n, splat(self.X.n_samples))
             for b in range(count):
                 at = b * TILE_VECTORS + v
                 s = self.statistics[at] * weight - offset
                 if varies:
                     q = self.second_sums[at] if numeric else self.counts[at]
                     q -= self.counts[at] * self.counts[at] / n
-                t = s / (root((q * widened - s * s) * per_df) + fudge * q)
+                    q = where(is_complete, splat(self.outcome_squares), q)
+                t = s / vfma(fudge, q, root(vfma(-s, s, q * widened) * per_df))
                 self.statistics[at] = if_at_least(q, 1e-12, t) if varies else t
 
     cdef void welch(self, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t b, v, at
-        cdef vec n0, n1, per_n0, per_n1, per_df0, per_df1, inverse
+        cdef vec n0, n1, per_n0, per_n1, per_df0, per_df1
         cdef vec sum0, sum1, mean0, mean1, var0, var1, se, t, value_total, square_total, fudge
         cdef bint varies = self.has_missing, gives_z = self.gives_z
         cdef double slack = self.slack
         n0, n1 = splat(self.class_sizes[0]), splat(self.class_sizes[1])
-        per_n0, per_n1 = splat(1) / n0, splat(1) / n1
-        per_df0, per_df1 = splat(1) / (n0 - 1.0), splat(1) / (n1 - 1.0)
+        reciprocals(n0, n1, &per_n0, &per_n1, &per_df0, &per_df1)
         for v in range(TILE_VECTORS):
             value_total, square_total = self.value_total[v], self.square_total[v] + slack
             fudge = self.fudge[v]
@@ -202,11 +214,7 @@ cdef class NullStatistics:
                 if varies:
                     n1 = self.counts[at]
                     n0 = self.n_present[v] - n1
-                    # One division serves all four reciprocals.
-                    inverse = splat(1) / (n0 * (n0 - 1.0) * n1 * (n1 - 1.0))
-                    per_n0, per_n1 = inverse * n1 * (n1 - 1.0), inverse * n0 * (n0 - 1.0)
-                    per_df0, per_df1 = per_n0 * n0, per_n1 * n1
-                    per_n0, per_n1 = per_n0 * (n0 - 1.0), per_n1 * (n1 - 1.0)
+                    reciprocals(n0, n1, &per_n0, &per_n1, &per_df0, &per_df1)
                 sum1 = self.statistics[at]
                 sum0 = value_total - sum1
                 mean0, mean1 = sum0 * per_n0, sum1 * per_n1
@@ -227,7 +235,7 @@ cdef class NullStatistics:
     cdef void fisher(self, Py_ssize_t count) noexcept nogil:
         """sqrt(between / df1) / (sqrt(within / df2) + s0 / sqrt(sum(1 / n_k)))"""
         cdef Py_ssize_t n_subsets = self.batch.n_subsets, b, v, k, at
-        cdef vec size, per_size, s, rest, rest_size, between, reciprocals, least, per_df, t
+        cdef vec size, per_size, s, rest, rest_size, between, per_sizes, least, per_df, t
         cdef bint varies = self.has_missing, fudged = self.s0 != 0
         cdef double per_df1 = 1.0 / n_subsets, widened = 1 + self.slack
         for v in range(TILE_VECTORS):
@@ -235,7 +243,7 @@ cdef class NullStatistics:
             per_df = splat(1) / self.df[v]
             for b in range(count):
                 rest, rest_size, least = self.value_total[v], self.n_present[v], splat(1)
-                between = reciprocals = splat(0)
+                between = per_sizes = splat(0)
                 for k in range(n_subsets + 1):
                     at = (b * n_subsets + k) * TILE_VECTORS + v
                     s = self.statistics[at] if k < n_subsets else rest
@@ -247,10 +255,10 @@ cdef class NullStatistics:
                         per_size = splat(1 / self.class_sizes[k + 1 if k < n_subsets else 0])
                     rest -= s
                     between += s * s * per_size
-                    reciprocals += per_size
+                    per_sizes += per_size
                 s = vmax(widened - between, splat(0)) * per_df
                 if fudged:
-                    t = vsqrt(between * per_df1) / (vsqrt(s) + self.fudge[v] / vsqrt(reciprocals))
+                    t = vsqrt(between * per_df1) / (vsqrt(s) + self.fudge[v] / vsqrt(per_sizes))
                 else:
                     t = vsqrt(between * per_df1 / s)
                 self.statistics[b * TILE_VECTORS + v] = if_at_least(least, 1, t)

@@ -15,7 +15,7 @@ from fastmix._kernels.family cimport GIVEN, Family, count_tasks, is_empty, share
 from fastmix._kernels.matrix cimport Span, piece, span
 from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport (
-    LANES, add_scaled, allocate, ceil_div, dot, release, round_up, splat, total, vec, vlog,
+    LANES, allocate, ceil_div, dot, release, round_up, splat, total, vec, vlog,
 )
 
 cdef enum:
@@ -37,8 +37,6 @@ cdef double LEAST_VARIANCE = 1e-20
 @cython.final
 cdef class RepeatedFamily(Family):
     cdef Py_ssize_t n_conditions, n_chunks, partial_size, component_size
-    cdef bint updates
-    cdef const double* parameters
     # Each: the log-likelihood, then for each component sum(tau), sum(tau (measurements - T)),
     # sum(tau squares within), and N_SUMS for each condition.
     cdef double* partials
@@ -150,10 +148,8 @@ cdef class RepeatedFamily(Family):
 
     cdef int step(self, double* updated, double* log_likelihood) except -1 nogil:
         cdef Py_ssize_t k
-        self.updates = updated != NULL
-        self.run(0, self.n_chunks)
-        for k in range(1, self.n_chunks):
-            add_scaled(self.partials, self.partials + k * self.partial_size, 1, self.partial_size)
+        self.begin(self.parameters, updated != NULL)
+        self.sweep(0, self.n_chunks, self.partials, self.partial_size, self.partial_size)
         log_likelihood[0] = self.partials[0]
         for k in range(self.n_components if self.updates else 0):
             self.maximise(k, self.partials + 1 + k * self.component_size, updated)

@@ -9,11 +9,14 @@ from fastmix._kernels.simd cimport vec
 cdef class Samples:
     cdef Matrix X
     cdef readonly Py_ssize_t n_samples, n_features
-    cdef readonly double total_weight
+    cdef public double total_weight
+    cdef public object elsewhere
+    cdef public bint is_part
     cdef const double[::1] held_centre, held_multiplier, held_weights
     cdef const double* centre
     cdef const double* multiplier
-    cdef double* scale  # 1 / multiplier, or 0 for a feature that is ignored
+    cdef double* own_scale
+    cdef const double* scale  # 1 / multiplier, or 0 for a feature that is ignored
     cdef const double* weights
 
     cdef void read_sample(self, Py_ssize_t i, double* out) noexcept nogil

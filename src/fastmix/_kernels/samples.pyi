@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from fastmix._core.typing import Floats
 from fastmix._kernels.matrix import Matrix
 
@@ -5,6 +7,8 @@ class Samples:
     n_samples: int
     n_features: int
     total_weight: float
+    elsewhere: Callable[..., Floats] | None
+    is_part: bool
     def __init__(
         self,
         X: Matrix,

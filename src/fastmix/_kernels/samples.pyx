@@ -8,7 +8,12 @@ from fastmix._kernels.simd cimport LANES, allocate, release
 
 @cython.final
 cdef class Samples:
-    """The rows of (X - centre) * multiplier; without `centre`, the rows of X."""
+    """The rows of (X - centre) * multiplier; without `centre`, the rows of X.
+
+    For samples in blocks, the leader's X gives only the shape, and `elsewhere(family, parameters,
+    updates, earlier)` returns the sum of `Family.contribute` over the blocks. A block sets
+    `is_part`, and takes the `total_weight` of the whole.
+    """
 
     def __cinit__(
         self, Matrix X, const double[::1] centre=None, const double[::1] multiplier=None,
@@ -20,16 +25,16 @@ cdef class Samples:
         if centre is not None:
             self.held_centre, self.held_multiplier = centre, multiplier
             self.centre, self.multiplier = &centre[0], &multiplier[0]
-            self.scale = allocate(X.n_features)
+            self.scale = self.own_scale = allocate(X.n_features)
             for i in range(X.n_features):
-                self.scale[i] = 1 / multiplier[i] if multiplier[i] != 0 else 0
+                self.own_scale[i] = 1 / multiplier[i] if multiplier[i] != 0 else 0
         if weights is not None:
             self.held_weights, self.weights = weights, &weights[0]
             for i in range(X.n_samples):
                 self.total_weight += weights[i]
 
     def __dealloc__(self):
-        release(self.scale)
+        release(self.own_scale)
 
     cdef void read_sample(self, Py_ssize_t i, double* out) noexcept nogil:
         cdef Py_ssize_t j

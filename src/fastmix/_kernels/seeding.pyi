@@ -1,11 +1,8 @@
 from fastmix._core.typing import Floats
 from fastmix._kernels.samples import Samples
 
-def add_centre(
-    samples: Samples,
-    nearest: Floats,
-    draws: Floats,
-    is_first: bool,
-    by_distance: bool,
-    centre: Floats,
-) -> float: ...
+class Nearest:
+    def __init__(self, samples: Samples, by_distance: bool) -> None: ...
+    def draw(self, targets: Floats) -> Floats: ...
+    def potentials(self, centres: Floats, adds: bool = False) -> Floats: ...
+    def add_best(self, candidates: Floats) -> tuple[int, float]: ...

@@ -1,6 +1,9 @@
-"""Greedy k-means++ (Arthur and Vassilvitskii 2007), one centre to a call."""
+"""The distances that greedy k-means++ (Arthur and Vassilvitskii 2007) draws its centres by."""
 
+cimport cython
 from libc.string cimport memset
+
+import numpy as np
 
 from fastmix._kernels.blocks cimport STRIP_SAMPLES, Shape, scaled_distances
 from fastmix._kernels.feature_tiles cimport (
@@ -9,10 +12,6 @@ from fastmix._kernels.feature_tiles cimport (
 from fastmix._kernels.matrix cimport Span, piece, span
 from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport LANES, allocate, ceil_div, dot, release, round_up, vec
-
-cdef enum:
-    BLOCK = 128
-    STRIDE = BLOCK + LANES
 
 
 cdef inline double weight_of(Samples samples, Py_ssize_t i) noexcept nogil:
@@ -35,6 +34,7 @@ cdef void measure(
     Samples samples, Span rows, const double* centres, Py_ssize_t n_centres, double* distances,
     double* buffer,
 ) noexcept nogil:
+    """Squared distances of up to BLOCK rows, with a row of STRIDE for each centre."""
     cdef Py_ssize_t d = samples.n_features, i, c
     cdef Shape shape = Shape(d, round_up(rows.size, STRIP_SAMPLES) // LANES, STRIDE // LANES)
     cdef Reader reader = Reader(buffer, -1, -1)
@@ -58,61 +58,89 @@ cdef void measure(
             )
 
 
-cdef void sweep(
-    Samples samples, const double* centres, Py_ssize_t n_centres, bint is_first, bint by_distance,
-    double* nearest, double* potentials, double* distances,
-) noexcept nogil:
-    """The sum of weight * nearest if each centre were added. A lone centre is added."""
-    cdef Py_ssize_t block, c, i
-    cdef double* row
-    cdef double weights[BLOCK]
-    cdef Span rows
-    memset(potentials, 0, n_centres * sizeof(double))
-    for block in range(ceil_div(samples.n_samples, BLOCK)):
-        rows = piece(span(0, samples.n_samples), block, BLOCK)
-        for i in range(rows.size):
-            weights[i] = weight_of(samples, rows.start + i)
-        measure(samples, rows, centres, n_centres, distances, distances + n_centres * STRIDE)
-        for c in range(n_centres):
-            row = distances + c * STRIDE
-            for i in range(0 if by_distance else rows.size):
-                row[i] = row[i] > 0
-            for i in range(0 if is_first else rows.size):
-                row[i] = min(row[i], nearest[rows.start + i])
-            potentials[c] += dot(row, weights, rows.size)
-            if n_centres == 1:
-                for i in range(rows.size):
-                    nearest[rows.start + i] = row[i]
+cdef Py_ssize_t scratch_size(Samples samples, Py_ssize_t n_centres) noexcept nogil:
+    """For `measure`: the distances, and then its buffer."""
+    cdef Py_ssize_t d = samples.n_features
+    return n_centres * STRIDE + (d * STRIDE if d < WIDE else buffer_size(samples))
 
 
-def add_centre(
-    Samples samples, double[::1] nearest, const double[::1] draws, bint is_first,
-    bint by_distance, double[::1] centre,
-):
-    """Try one candidate for each draw and keep the best. Returns the new potential.
+@cython.final
+cdef class Nearest:
+    """Each sample's squared distance from the nearest centre so far, and 1 before the first.
 
-    nearest : (n_samples,), squared distance to the nearest centre, updated; ones at first
-    draws : uniform on 0 .. the potential, which is sum(weight * nearest)
-    by_distance : if False, `nearest` only marks the samples that differ from every centre
-    centre : (n_features,), written
+    by_distance : if False, it only marks the samples that differ from every centre
+    The potential is the weighted sum of these.
     """
-    cdef Py_ssize_t d = samples.n_features, n_trials = draws.shape[0], c, j, best = 0
-    cdef Py_ssize_t size = n_trials * STRIDE + (d * STRIDE if d < WIDE else buffer_size(samples))
-    cdef double* tiles = allocate(size + n_trials * (d + 1))
-    cdef double* potentials = tiles + size
-    cdef double* known = &nearest[0]
-    cdef double* candidates = potentials + n_trials
-    with nogil:
-        for c in range(n_trials):
-            samples.read_sample(draw(samples, known, draws[c]), candidates + c * d)
-        if n_trials > 1:
-            sweep(samples, candidates, n_trials, is_first, by_distance, known, potentials, tiles)
-            for c in range(n_trials):
-                if potentials[c] < potentials[best]:
-                    best = c
-        sweep(samples, candidates + best * d, 1, is_first, by_distance, known, potentials, tiles)
-        for j in range(d):
-            centre[j] = candidates[best * d + j]
-    potential = potentials[0]
-    release(tiles)
-    return potential
+
+    cdef Samples samples
+    cdef bint by_distance, has_centre
+    cdef double* nearest
+
+    def __cinit__(self, Samples samples, bint by_distance):
+        self.samples, self.by_distance = samples, by_distance
+        self.nearest = allocate(samples.n_samples)
+        cdef Py_ssize_t i
+        for i in range(samples.n_samples):
+            self.nearest[i] = 1
+
+    def __dealloc__(self):
+        release(self.nearest)
+
+    cdef int sweep(
+        self, const double* centres, Py_ssize_t n_centres, bint adds, double* potentials
+    ) except -1:
+        """The potential with each centre: on its own, or if `adds`, with those before it."""
+        cdef Samples samples = self.samples
+        cdef double* distances = allocate(scratch_size(samples, n_centres))
+        cdef Py_ssize_t block, c, i
+        cdef double* row
+        cdef double* nearest
+        cdef double weights[BLOCK]
+        cdef Span rows
+        with nogil:
+            memset(potentials, 0, n_centres * sizeof(double))
+            for block in range(ceil_div(samples.n_samples, BLOCK)):
+                rows = piece(span(0, samples.n_samples), block, BLOCK)
+                nearest = self.nearest + rows.start
+                for i in range(rows.size):
+                    weights[i] = weight_of(samples, rows.start + i)
+                measure(
+                    samples, rows, centres, n_centres, distances, distances + n_centres * STRIDE
+                )
+                for c in range(n_centres):
+                    row = distances + c * STRIDE
+                    for i in range(0 if self.by_distance else rows.size):
+                        row[i] = row[i] > 0
+                    for i in range(rows.size if self.has_centre or (adds and c) else 0):
+                        row[i] = min(row[i], nearest[i])
+                    potentials[c] += dot(row, weights, rows.size)
+                    for i in range(rows.size if adds else 0):
+                        nearest[i] = row[i]
+        self.has_centre |= adds
+        release(distances)
+        return 0
+
+    def draw(self, const double[::1] targets):
+        """The samples at which the running potential passes each target."""
+        drawn = np.empty((targets.shape[0], self.samples.n_features))
+        cdef double[:, ::1] rows = drawn
+        cdef Py_ssize_t c
+        with nogil:
+            for c in range(targets.shape[0]):
+                self.samples.read_sample(draw(self.samples, self.nearest, targets[c]), &rows[c, 0])
+        return drawn
+
+    def potentials(self, const double[:, ::1] centres, bint adds=False):
+        """The potential if each centre were added. With `adds`, they all are."""
+        result = np.empty(centres.shape[0])
+        cdef double[::1] view = result
+        if centres.shape[0]:
+            self.sweep(&centres[0, 0], centres.shape[0], adds, &view[0])
+        return result
+
+    def add_best(self, const double[:, ::1] candidates):
+        """Add the candidate that leaves the least potential. Returns its row, and that."""
+        cdef Py_ssize_t best = self.potentials(candidates).argmin() if len(candidates) > 1 else 0
+        cdef double potential
+        self.sweep(&candidates[best, 0], 1, True, &potential)
+        return best, potential

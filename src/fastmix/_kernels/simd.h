@@ -59,6 +59,17 @@ FM_INLINE fm_vec fm_min(fm_vec a, fm_vec b) { return fm_where(fm_less(a, b), a, 
 FM_INLINE fm_vec fm_sqrt(fm_vec x) { return (fm_vec){__builtin_sqrt(x[0]), __builtin_sqrt(x[1])}; }
 #endif
 
+/* a b + c, rounded the same way wherever the compiler puts it. */
+#if defined(__FMA__)
+#define fm_fma FM_X86(fmadd)
+#elif defined(__aarch64__)
+FM_INLINE fm_vec fm_fma(fm_vec a, fm_vec b, fm_vec c) {
+    return (fm_vec){__builtin_fma(a[0], b[0], c[0]), __builtin_fma(a[1], b[1], c[1])};
+}
+#else
+#define fm_fma(a, b, c) ((a) * (b) + (c))
+#endif
+
 /* Bit i is set where lane i of a is at least that of b. */
 FM_INLINE unsigned fm_lanes_at_least(fm_vec a, fm_vec b) {
 #if FM_LANES == 8

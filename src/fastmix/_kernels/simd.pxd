@@ -26,6 +26,7 @@ cdef extern from "simd.h" nogil:
     vec vabs "fm_abs"(vec x)
     vec vmax "fm_max"(vec a, vec b)
     vec vmin "fm_min"(vec a, vec b)
+    vec vfma "fm_fma"(vec a, vec b, vec c)
     vec vsqrt "fm_sqrt"(vec x)
     vec vexp "fm_exp"(vec x)
     vec vlog "fm_log"(vec x)

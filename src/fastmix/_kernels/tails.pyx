@@ -23,6 +23,12 @@ cdef class Tails:
     def __dealloc__(self):
         release(self.df)
 
+    def __reduce__(self):
+        return Tails, (self.n_components, self.dimension, <int>self.freedom, False), self.boldness
+
+    def __setstate__(self, double boldness):
+        self.boldness = boldness
+
     cdef void load(self, const double* inverse_df) noexcept nogil:
         cdef Py_ssize_t k
         for k in range(self.n_components):

@@ -27,7 +27,9 @@ class CentroidClassifier(PosteriorClassifier):
     class_scale: Data
     support_: Mask
     class_scale_: Floats
-    _centroid_units: tuple[Floats, Floats]
+    centre_: Floats
+    scale_: Floats
+    errors_: Floats
     priors_: Floats
     s0_: float
     offsets_: Floats
@@ -59,8 +61,7 @@ class CentroidClassifier(PosteriorClassifier):
     def centroids_(self) -> Floats:
         """The shrunken centroids in the units of X, shaped (n_classes, n_features)."""
         self._require_fit()
-        errors, spread = self._centroid_units
-        return self._rule.centre + errors[:, None] * spread * self.shrunken_offsets_
+        return self.centre_ + self.errors_[:, None] * self.scale_ * self.shrunken_offsets_
 
     def _commit_shrunken(
         self, table: Table, labels: Labels, centroids: Centroids, threshold: float, **more: Any
@@ -75,7 +76,9 @@ class CentroidClassifier(PosteriorClassifier):
             class_scale_=np.ones(len(labels.classes))
             if centroids.scales is None
             else centroids.scales,
-            _centroid_units=(centroids.errors, centroids.spread),
+            centre_=centroids.mean,
+            scale_=centroids.spread,
+            errors_=centroids.errors,
             offsets_=centroids.offsets,
             shrunken_offsets_=shrunken,
             _rule=centroids.rule(shrunken),
@@ -123,7 +126,10 @@ class ShrunkenCentroids(CentroidClassifier):
     offsets_, shrunken_offsets_ : (n_classes, n_features) arrays
         d, before and after shrinkage.
     centroids_ : (n_classes, n_features) array
-    priors_, class_scale_ : (n_classes,) arrays
+    centre_, scale_ : (n_features,) arrays
+        The overall centroid, and s + s0.
+    priors_, class_scale_, errors_ : (n_classes,) arrays
+        `errors_` is theta m.
     s0_ : float
 
     Examples
@@ -152,7 +158,7 @@ class ShrunkenCentroids(CentroidClassifier):
     def fit(self, X: Data, y: Data) -> Self:
         """Fit to samples x features `X` and class labels `y`."""
         threshold = check_number("threshold", self.threshold)
-        table, labels = training_data(X, y)
+        table, labels = training_data(X, y, in_blocks=True)
         centroids = self._all_centroids(table, labels, self._checked_rule(labels))
         self._commit_shrunken(table, labels, centroids, threshold)
         return self

@@ -12,6 +12,7 @@ from fastmix._core.per_sample import Labels
 from fastmix._core.progress import Progress
 from fastmix._core.random import as_generator
 from fastmix._core.results import frame
+from fastmix._core.store import Store
 from fastmix._core.table import Table, as_floats
 from fastmix._core.threads import map_tasks, thread_count
 from fastmix._core.typing import Data, Floats, Indices, Seed
@@ -100,7 +101,7 @@ class ShrunkenCentroidsCV(CentroidClassifier):
 
     def fit(self, X: Data, y: Data, groups: Data = None) -> Self:
         """Cross-validate the path, then refit. Samples that share one of `groups` share a fold."""
-        table, labels = training_data(X, y)
+        table, labels = training_data(X, y, in_blocks=True)
         n_classes, rule = len(labels.classes), self._checked_rule(labels)
         within_error = check_choice("rule", self.rule, ("min", "1se")) == "1se"
         rng = as_generator(self.random_state, "random_state")
@@ -157,8 +158,9 @@ class ShrunkenCentroidsCV(CentroidClassifier):
         mistakes = []
         folds_at_once = max(2, HELD_MOMENTS // ((n_classes + 1) * values.shape[1]))
         fold_cost = values.shape[1] * (n_classes + 2) * (100 + 4 * len(splits[0][1]))
-        # Small folds are mostly Python, which threads cannot share.
-        n_workers = thread_count(self.n_threads, fold_cost * len(splits) * (fold_cost > 4e6))
+        # Small folds are mostly Python, which threads cannot share; in a store, each holds a block.
+        shares_folds = fold_cost > 4e6 and not isinstance(values, Store)
+        n_workers = thread_count(self.n_threads, fold_cost * len(splits) * shares_folds)
         with Progress(self.progress, len(splits), "folds") as bar:
             for first in range(0, len(splits), folds_at_once):
                 training_sets = [train for train, _ in splits[first : first + folds_at_once]]

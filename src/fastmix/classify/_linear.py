@@ -8,10 +8,11 @@ from fastmix._core.options import check_number
 from fastmix._core.per_sample import Labels, as_labels
 from fastmix._core.table import Table, as_floats, as_table, some_of
 from fastmix._core.typing import Array, Data, Floats, Mask
+from fastmix._kernels.centroids import to_probabilities
 
 
-def training_data(X: Data, y: Data) -> tuple[Table, Labels]:
-    table = X if isinstance(X, Table) else as_table(X)
+def training_data(X: Data, y: Data, in_blocks: bool = False) -> tuple[Table, Labels]:
+    table = as_table(X, in_blocks=in_blocks)
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
     labels = as_labels(y, "y", table)
@@ -50,6 +51,8 @@ def log_odds(scores: Floats) -> Floats:
 class PosteriorClassifier(Classifier):
     """A linear rule whose scores are log posterior probabilities, up to a constant."""
 
+    _reads_blocks = True
+
     n_threads: int | None
     _rule: LinearRule
 
@@ -71,7 +74,5 @@ class PosteriorClassifier(Classifier):
     def predict_proba(self, X: Data) -> Floats:
         """Class probabilities, with columns in the order of `classes_`."""
         scores = self._scores(X)
-        scores -= scores.max(axis=1, keepdims=True)
-        np.exp(scores, out=scores)
-        scores /= scores.sum(axis=1, keepdims=True)
+        to_probabilities(scores)
         return scores

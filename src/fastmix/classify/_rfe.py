@@ -172,6 +172,11 @@ class SVMRFE(MarginClassifier):
         self.tol = tol
         self.progress = progress
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # it drops half the features, however few there are
+        return tags
+
     def _schedule(self, p: int) -> Indices:
         if isinstance(self.schedule, str):
             halves = check_choice("schedule", self.schedule, ("halve", "one")) == "halve"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from fastmix._core.linear_rule import LinearRule
 from fastmix._core.moments import Groups, group_moments
 from fastmix._core.per_sample import Labels
+from fastmix._core.store import FEATURES, Store
 from fastmix._core.table import Table, non_finite_error
 from fastmix._core.typing import Array, Codes, Floats, Indices
 from fastmix._kernels.centroids import path_products
@@ -24,6 +26,22 @@ def median(values: Floats) -> float:
     half = len(values) // 2
     values.partition(half)
     return float(values[half] if len(values) % 2 else (values[:half].max() + values[half]) / 2)
+
+
+def _path_products(
+    rows: Indices,
+    thresholds: Floats,
+    is_hard: bool,
+    values: Array,
+    mean: Floats,
+    spread: Floats,
+    offsets: Floats,
+) -> tuple[Floats, Floats]:
+    """Sums over the features, so those of several blocks add up."""
+    products = np.empty((len(thresholds), len(offsets), len(rows)))
+    norms = np.empty(products.shape[:2])
+    path_products(Matrix(values), rows, mean, spread, offsets, thresholds, is_hard, products, norms)
+    return products, norms
 
 
 @dataclass(frozen=True)
@@ -63,22 +81,21 @@ class Centroids:
         coefficients /= self.spread
         return LinearRule(self.mean, coefficients, self._intercepts(norms))
 
-    def path_scores(self, values: Array, rows: Indices, thresholds: Floats) -> Floats:
+    def path_scores(self, values: Array | Store, rows: Indices, thresholds: Floats) -> Floats:
         """Scores of these rows, shaped (thresholds, classes, rows)."""
-        scores = np.empty((len(thresholds), len(self.priors), len(rows)))
-        norms = np.empty(scores.shape[:2])
-        path_products(
-            Matrix(values),
-            rows,
-            self.mean,
-            self.spread,
-            self.offsets,
-            thresholds,
-            self.is_hard,
-            scores,
-            norms,
-        )
-        scores *= self.errors[:, None]
+        products = partial(_path_products, rows, thresholds, self.is_hard)
+        if isinstance(values, Store):
+            pieces = values.map(
+                FEATURES,
+                products,
+                lambda part: (self.mean[part], self.spread[part], self.offsets[:, part].copy()),
+            )
+            scores, norms = next(pieces)[1]
+            for _, (more_scores, more_norms) in pieces:
+                scores, norms = scores + more_scores, norms + more_norms
+        else:
+            scores, norms = products(values, self.mean, self.spread, self.offsets)
+        scores = scores * self.errors[:, None]
         scores += self._intercepts(norms)[:, :, None]
         return scores
 

@@ -1,6 +1,7 @@
 """Clest: the number of clusters that is best reproduced on held-out samples."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,6 +65,21 @@ def _adjusted_rand(a: Indices, b: Indices) -> float:
     return (both - chance) / room if room > 0 else 0.0
 
 
+def _agreements(
+    source: Reference, sizes: range, n_splits: int, number: int, stream: "np.random.Generator"
+) -> Floats:
+    values, indices = source.draw(stream) if number else source.values, []
+    centred = values - values[0]
+    for _ in range(n_splits):
+        test, learning = np.split(stream.permutation(len(values)), [len(values) // 3])
+        taught, found = (
+            partitions(source.clusterer, values[rows], sizes, stream) for rows in (learning, test)
+        )
+        predicted = (_discriminate(centred[learning], labels, centred[test]) for labels in taught)
+        indices.append(list(map(_adjusted_rand, predicted, found)))
+    return np.mean(indices, axis=0)
+
+
 def clest(
     X: Data,
     clusterer: Any = None,
@@ -77,6 +93,7 @@ def clest(
     rng: Seed = None,
     n_threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> ClestResult:
     """Choose the number of clusters by Clest (Dudoit and Fridlyand 2002).
 
@@ -85,7 +102,7 @@ def clest(
     data significantly, and by `min_difference`. The choice is the passing size that closes most of
     the way from there to perfect agreement, or 1 if none passes.
 
-    `X`, `clusterer` and `reference` are as in `gap_statistic`.
+    `X`, `clusterer`, `reference` and `executor` are as in `gap_statistic`.
     """
     source = Reference(
         X, KMeans(n_init=3) if clusterer is None else clusterer, reference, rotates=False
@@ -108,24 +125,16 @@ def clest(
             f"n_references={n_references} cannot reach max_pvalue={max_pvalue}. Raise either."
         )
 
-    def agreements(number: int, stream: "np.random.Generator") -> Floats:
-        values, indices = source.draw(stream) if number else source.values, []
-        centred = values - values[0]
-        for _ in range(n_splits):
-            test, learning = np.split(stream.permutation(n), [n // 3])
-            taught, found = (
-                partitions(source.clusterer, values[rows], sizes, stream)
-                for rows in (learning, test)
-            )
-            predicted = (
-                _discriminate(centred[learning], labels, centred[test]) for labels in taught
-            )
-            indices.append(list(map(_adjusted_rand, predicted, found)))
-        return np.mean(indices, axis=0)
-
+    agreements = partial(_agreements, source, sizes, n_splits)
     scores = np.array(
         run_tasks(
-            agreements, 1 + n_references, as_generator(rng), n_threads, progress, "references"
+            agreements,
+            1 + n_references,
+            as_generator(rng),
+            n_threads,
+            progress,
+            "references",
+            executor,
         )
     )
     # Each size is judged against the references' best size, since X gets that choice too.

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from fastmix._core.estimator import Estimator, clone
+from fastmix._core.estimator import clone
 from fastmix._core.exceptions import ImpossibleModelError
 from fastmix._core.options import check_choice, check_integer, is_integer
 from fastmix._core.random import as_generator
 from fastmix._core.table import Table, as_table, require_finite
+from fastmix._core.transformer import Transforms
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix.cluster._gene_groups import GeneGroups, group_table
 from fastmix.cluster._screen import GeneScreen, screen_genes
@@ -38,7 +39,7 @@ class Reduction(NamedTuple):
         )
 
 
-class EmmixGene(Estimator):
+class EmmixGene(Transforms):
     """Clusters samples by the genes that split them (McLachlan, Bean and Peel 2002).
 
     It runs `screen_genes`, then `group_genes` on the genes kept, and then fits a mixture of factor
@@ -220,12 +221,15 @@ class EmmixGene(Estimator):
         values = self._finite_values(X)
         return self.mixture_.predict_proba(self._reduction.features(values))
 
-    def transform(self, X: Data) -> Floats:
+    def _names_out(self, names_in: Array) -> Array:
+        return self._numbered(self.metagenes_.shape[1])
+
+    def transform(self, X: Data) -> Any:
         """The metagenes of new samples."""
         values = self._finite_values(X)
-        return self._reduction.groups.transform(values[:, self.support_])
+        return self._contained(X, self._reduction.groups.transform(values[:, self.support_]))
 
-    def fit_transform(self, X: Data, y: Data = None) -> Floats:
+    def fit_transform(self, X: Data, y: Data = None) -> Any:
         """Fit, and return the metagenes."""
         return self.fit(X).transform(X)
 

@@ -1,6 +1,7 @@
 """The gap statistic."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,6 +44,17 @@ def _log_dispersion(values: Floats, labels: Indices) -> float:
     return float(np.log(max(np.sum(moments.squares * moments.unit**2), np.finfo(float).tiny)))
 
 
+def _curve(
+    source: Reference, sizes: range, number: int, stream: "np.random.Generator"
+) -> list[float]:
+    values = source.draw(stream) if number else source.values
+    clusterings = [
+        np.zeros(len(values), np.intp),
+        *partitions(source.clusterer, values, sizes, stream),
+    ]
+    return [_log_dispersion(values, labels) for labels in clusterings]
+
+
 def gap_statistic(
     X: Data,
     clusterer: Any = None,
@@ -53,6 +65,7 @@ def gap_statistic(
     rng: Seed = None,
     n_threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> GapResult:
     """Choose the number of clusters by the gap statistic (Tibshirani, Walther and Hastie 2001).
 
@@ -67,6 +80,8 @@ def gap_statistic(
         that gives labels. None is `KMeans`. `EmmixGene` screens each reference afresh.
     reference : {"pca", "uniform"}
         The box follows the principal axes, or the features.
+    executor : concurrent.futures.Executor or None
+        Runs the references, in place of `n_threads`.
 
     Examples
     --------
@@ -82,16 +97,11 @@ def gap_statistic(
         raise ValueError(f"X needs at least 3 samples; it has {len(source.values)}.")
     n_references = check_integer("n_references", n_references, least=2)
 
-    def curve(number: int, stream: "np.random.Generator") -> list[float]:
-        values = source.draw(stream) if number else source.values
-        clusterings = [
-            np.zeros(len(values), np.intp),
-            *partitions(source.clusterer, values, sizes, stream),
-        ]
-        return [_log_dispersion(values, labels) for labels in clusterings]
-
+    curve = partial(_curve, source, sizes)
     curves = np.array(
-        run_tasks(curve, 1 + n_references, as_generator(rng), n_threads, progress, "references")
+        run_tasks(
+            curve, 1 + n_references, as_generator(rng), n_threads, progress, "references", executor
+        )
     )
     gap, error = (
         curves[1:].mean(axis=0) - curves[0],

@@ -8,15 +8,15 @@ from fastmix._core.estimator import Estimator
 from fastmix._core.exceptions import ConvergenceWarning, warn
 from fastmix._core.options import check_integer, check_number
 from fastmix._core.per_sample import as_weights
+from fastmix._core.progress import Progress
 from fastmix._core.random import as_generator, task_streams
 from fastmix._core.table import Table, as_table, non_finite_error
-from fastmix._core.threads import map_tasks, spread, thread_count
+from fastmix._core.threads import map_tasks, thread_count
 from fastmix._core.typing import Data, Floats, Indices, Seed
 from fastmix._kernels.ascent import Ascent
-from fastmix._kernels.family import Assignment
-from fastmix._kernels.gaussian import GaussianFamily, Structure
 from fastmix._kernels.matrix import Matrix
 from fastmix._kernels.samples import Samples
+from fastmix.mixture._blocks import NearestOf
 from fastmix.mixture._partitions import Partitioner, principal_scores
 from fastmix.mixture._units import Units, measure_units
 
@@ -29,6 +29,7 @@ def _best_run(
     max_iter: int,
     rng: "np.random.Generator",
     n_workers: int,
+    progress: bool | None,
 ) -> tuple[Floats, Ascent]:
     is_small = units.values.size * k < 20_000  # mostly Python, which threads cannot share
     shares_starts = n_init >= 2 * n_workers > 2 and not is_small
@@ -36,10 +37,13 @@ def _best_run(
 
     def run(stream: "np.random.Generator") -> tuple[Floats, Ascent]:
         partitioner = Partitioner(units, k, 1) if shares_starts else shared
-        return partitioner.lloyd(partitioner.seeds(stream), least_gain, max_iter)
+        found = partitioner.lloyd(partitioner.seeds(stream), least_gain, max_iter)
+        bar.advance()
+        return found
 
     streams = [rng] * n_init if is_small else task_streams(rng, n_init)
-    runs = map_tasks(run, streams, n_workers if shares_starts else 1)
+    with Progress(progress, n_init, "starts") as bar:
+        runs = map_tasks(run, streams, n_workers if shares_starts else 1)
     return max(runs, key=lambda run: run[1].log_likelihood)
 
 
@@ -51,7 +55,7 @@ class KMeans(Estimator):
     n_clusters, n_init, max_iter : int
     tol : float
         Stop when a step lowers the inertia by less than this share of one feature's total squares.
-    random_state, n_threads
+    random_state, n_threads, progress
 
     Attributes
     ----------
@@ -79,6 +83,7 @@ class KMeans(Estimator):
         tol: float = 1e-6,
         random_state: Seed = None,
         n_threads: int | None = None,
+        progress: bool | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.n_init = n_init
@@ -86,6 +91,7 @@ class KMeans(Estimator):
         self.tol = tol
         self.random_state = random_state
         self.n_threads = n_threads
+        self.progress = progress
 
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Fit to samples x features `X`; `y` is ignored."""
@@ -108,12 +114,16 @@ class KMeans(Estimator):
             # The starts need only the distances, which n coordinates hold.
             scores = Table(principal_scores(units.standardised(slice(None))))
             compact = measure_units(scores, weights, 0.0, True, 1)
-            centres = _best_run(compact, k, n_init, least_gain, max_iter, rng, n_workers)[0]
+            centres = _best_run(
+                compact, k, n_init, least_gain, max_iter, rng, n_workers, self.progress
+            )[0]
             partitioner = Partitioner(units, k, n_workers)
             start = partitioner.from_labels(Partitioner(compact, k, 1).from_centres(centres).labels)
             centres, ascent = partitioner.lloyd(start.centres, least_gain, max_iter)
         else:
-            centres, ascent = _best_run(units, k, n_init, least_gain, max_iter, rng, n_workers)
+            centres, ascent = _best_run(
+                units, k, n_init, least_gain, max_iter, rng, n_workers, self.progress
+            )
         centres = centres * units.scale + units.centre
         labels, inertia = self._nearest(table, centres, weights)
         if not ascent.converged:
@@ -134,12 +144,9 @@ class KMeans(Estimator):
     def _nearest(
         self, table: Table, centres: Floats, weights: Floats | None = None
     ) -> tuple[Indices, float]:
-        k, labels = len(centres), np.empty(len(table.values), np.int32)
         samples = Samples(Matrix(table.values), weights=weights)
-        n_workers = thread_count(self.n_threads, 3.0 * table.values.size * k)
-        family = GaussianFamily(samples, k, Structure.SPHERICAL, True, None, n_workers, spread)
-        family.assign_by(Assignment.NEAREST)
-        inertia = -2 * family.score(np.ones(k), centres, np.ones(1), None, None, None, labels)
+        n_workers = thread_count(self.n_threads, 3.0 * table.values.size * len(centres))
+        labels, inertia = NearestOf(centres).labels(samples, n_workers)
         if not np.isfinite(inertia):
             raise non_finite_error(table)
         return labels.astype(np.intp), inertia

@@ -8,7 +8,7 @@ import numpy as np
 from fastmix._core.options import check_integer, check_number
 from fastmix._core.random import as_generator
 from fastmix._core.results import Result, frame
-from fastmix._core.table import Table, as_table
+from fastmix._core.table import as_table
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix.mixture._columns import ColumnFits, column_model, fit_table
 
@@ -76,7 +76,7 @@ def screen_genes(
     >>> screen_genes(X, rng=0).support.tolist()
     [False, True, False]
     """
-    table, generator = as_table(X), as_generator(rng)
+    table, generator = as_table(X, in_blocks=True), as_generator(rng)
     threshold, min_size = check_number("threshold", threshold), check_integer("min_size", min_size)
     n_init = check_integer("n_init", n_init)
     if len(table.values) < max(2 * min_size, 4):
@@ -85,17 +85,17 @@ def screen_genes(
             f"n_samples={len(table.values)}. Lower min_size."
         )
 
-    def fit(genes: Table, n_components: int) -> ColumnFits:
+    def fit(n_components: int, only: Mask | None = None) -> ColumnFits:
         model = column_model(n_components, "separate", False, n_init, generator)
-        return fit_table(genes, model, n_threads, progress)
+        return fit_table(table, model, n_threads, progress, only)
 
-    one, two = fit(table, 1), fit(table, 2)
+    one, two = fit(1), fit(2)
     statistic, smaller_size = _gain(one.log_likelihood, two), two.sizes.min(axis=1)
     support = (statistic > threshold) & (smaller_size >= min_size)
     statistic_three = np.full(len(support), np.nan)
-    again = np.flatnonzero((statistic > threshold) & ~support)
-    if len(again):
-        three = fit(Table(table.values[:, again]), 3)
+    again = (statistic > threshold) & ~support
+    if again.any():
+        three = fit(3, again)
         statistic_three[again] = _gain(two.log_likelihood[again], three)
         are_large = np.sum(three.sizes >= min_size, axis=1) >= 2
         support[again] = (statistic_three[again] > threshold) & are_large

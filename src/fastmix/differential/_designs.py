@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmix._core.exceptions import NonFiniteError
 from fastmix._core.follow_up import follow_up_in
 from fastmix._core.moments import Groups, Moments, group_moments
 from fastmix._core.options import check_choice
@@ -14,14 +15,14 @@ from fastmix._core.typing import Array, Codes, Data, Floats
 from fastmix._kernels.matrix import Matrix
 from fastmix._kernels.null_statistics import Form
 from fastmix._kernels.ranks import midranks
-from fastmix.differential._estimates import Estimates, InfiniteValueError, judge
+from fastmix.differential._estimates import Estimates, judge
 from fastmix.differential._linear_model import LinearModel
 
 
 def counted_moments(block: Array, groups: Groups) -> Moments:
     moments = group_moments(block, groups, 1, counts=True)
     if moments.has_infinite:
-        raise InfiniteValueError
+        raise NonFiniteError
     return moments
 
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmix._core.exceptions import NonFiniteError
 from fastmix._core.moments import Groups
 from fastmix._core.typing import Array, Floats
 from fastmix._kernels import linear_model as kernel
 from fastmix._kernels.matrix import Matrix
-from fastmix.differential._estimates import InfiniteValueError
 
 _ALIASED = 1e-8  # of a column's norm
 _ROUNDING = 1e-28  # of a feature's squared range, for each sample
@@ -56,7 +56,7 @@ class LinearModel:
     def fit(self, block: Array) -> LinearFit:
         out = np.empty((kernel.N_OUTPUTS, block.shape[1]))
         if kernel.fit_features(Matrix(block), *self._blocks, self._basis, self.n_tested, out):
-            raise InfiniteValueError
+            raise NonFiniteError
         unit, df = out[kernel.UNIT], out[kernel.RESIDUAL_DF]
         # What rounding leaves of an exact fit is zero.
         squares = out[kernel.TESTED_SQUARES : kernel.TOTAL_SQUARES + 1]

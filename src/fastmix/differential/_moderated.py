@@ -169,7 +169,7 @@ def moderated_t(
     >>> moderated_t(study.X, study.y).direction
     'B - A'
     """
-    table, trend = as_table(X), check_flag("trend", trend)
+    table, trend = as_table(X, in_blocks=True), check_flag("trend", trend)
     n_samples = len(table.values)
     given = read_outcome(table, y, outcome, reference)
     terms = _terms(given, contrast, n_samples)

@@ -1,19 +1,17 @@
 """The null statistics of a design, for blocks of features and batches of relabellings."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastmix._core.table import Table
-from fastmix._core.typing import Array, Codes, Floats
+from fastmix._core.typing import Array, Floats
 from fastmix._kernels.matrix import Matrix
 from fastmix._kernels.null_statistics import Form, NullStatistics, grid
 from fastmix._kernels.subset_sums import Relabellings
 from fastmix.differential._designs import Design, Numeric, Paired
 from fastmix.differential._estimates import Estimates, by_blocks
 from fastmix.differential._normal_scores import surface
-from fastmix.differential._relabellings import Plan
 
 _TIE = 1e-9
 _LARGEST = 1e300
@@ -43,12 +41,10 @@ class Null:
             form = Form.STUDENT  # the same number, from one sum in place of two
         return cls(design, form, s0, ranks, is_complete, compares_features and not is_complete)
 
-    def encode(self, codes: Codes) -> Relabellings:
-        return Relabellings(codes, self.design.df1 + 1, self.design.outcomes)
-
-    def batches(self, plan: Plan, longest: int) -> Iterator[Relabellings]:
-        n_batches = -(-plan.size // longest)
-        return map(self.encode, plan.batches(-(-plan.size // n_batches)))
+    def encode(self, codes: Array) -> Relabellings:
+        return Relabellings(
+            codes.astype(np.int32, copy=False), self.design.df1 + 1, self.design.outcomes
+        )
 
     def statistics(self, block: Array, batch: Relabellings, slack: float = 0.0) -> NullStatistics:
         design = self.design
@@ -74,10 +70,10 @@ class Null:
         Besides the stated tolerance, this allows for the kernel's rounding of sums of squares,
         which matters once a statistic is in the thousands.
         """
-        observed = self.encode(self.design.codes[None])
         slack = 4 * len(self.design.codes) * grid(len(self.design.codes))
 
         def least(block: Array) -> tuple[Floats, Floats]:
+            observed = self.encode(self.design.codes[None])
             bounds = np.empty((1 if sides[0] != sides[1] else 2, 2, 1, block.shape[1]))
             for sign, out in zip((1, -1), bounds, strict=False):
                 self.statistics(block, observed, sign * slack).write(
@@ -90,10 +86,17 @@ class Null:
 
         return by_blocks(table, least, n_threads)
 
-    def as_sums(self, own: Floats) -> tuple["Null", Floats]:
-        """Student's t of complete features rises with one class sum, so count in that instead."""
+    def for_counting(
+        self, table: Table, sides: tuple[float, float], n_threads: int | None
+    ) -> tuple["Null", Floats, Floats]:
+        """The cheapest null that gives the same counts, with its `thresholds`."""
+        own, scores = self.thresholds(table, sides, n_threads)
+        if not (self.form == Form.STUDENT and self.s0 == 0 and self.is_complete):
+            return self, own, scores
+        # Student's t of complete features rises with one class sum, so count in that instead.
         sizes = self.design.class_sizes
         outcome_squares = 1.0 if len(sizes) == 1 else sizes.prod() / sizes.sum()
         with np.errstate(all="ignore"):
             sums = np.sign(own) * np.sqrt(outcome_squares / ((sizes.sum() - 2) / own**2 + 1))
-        return replace(self, form=Form.SUM), np.where(own < -_LARGEST, own, sums)
+        sums = np.where(own < -_LARGEST, own, sums)
+        return replace(self, form=Form.SUM), sums, sums

@@ -7,23 +7,47 @@ from functools import partial
 import numpy as np
 
 from fastmix._core.progress import Progress
-from fastmix._core.threads import cut, for_each, thread_count
+from fastmix._core.store import FEATURES, Store
+from fastmix._core.threads import cut, for_each, map_tasks, thread_count
 from fastmix._core.typing import Array, Floats, Mask
 from fastmix._kernels import tally
 from fastmix._kernels.rank_table import RankTable
-from fastmix._kernels.subset_sums import Relabellings
 from fastmix.differential._counting import rank_table, reaching
 from fastmix.differential._null import Null
-from fastmix.differential._relabellings import Plan
+from fastmix.differential._relabellings import Plan, compact
 
 _HELD_VALUES = 2**23
 _BAND = 512
 LARGEST = 1e6  # beyond this, a statistic is infinite but for rounding
 
 
+def _null_values(
+    null: Null,
+    codes: Array,
+    n_threads: int | None,
+    values: Array,
+    usable: Mask,
+    out: Floats | None = None,
+) -> Floats:
+    """The statistics of features in memory, shaped (relabellings, usable features)."""
+    (n_samples, n_features), batch = values.shape, null.encode(codes)
+    n_workers = thread_count(n_threads, 4 * null.cost(batch.size, n_features))
+    blocks = cut(n_features, min(4096, 2**18 // n_samples), n_workers, multiple=16)
+    columns = [usable[block].nonzero()[0] for block in blocks]
+    starts = np.cumsum([0, *map(len, columns)])
+    rows = np.empty((batch.size, starts[-1])) if out is None else out
+
+    def write(task: int, _worker: int) -> None:
+        statistics = null.statistics(values[:, blocks[task]], batch)
+        statistics.write(columns[task], rows[:, starts[task] : starts[task + 1]])
+
+    for_each(write, len(blocks), n_workers)
+    return rows
+
+
 @dataclass
 class SortedNulls:
-    values: Array
+    values: Array | Store
     usable: Mask
     null: Null
     plan: Plan
@@ -37,27 +61,21 @@ class SortedNulls:
 
     def _batches(self) -> Iterator[Floats]:
         """Each batch as a (relabellings, usable features) array with sorted rows."""
-        n_samples, n_features = self.values.shape
-        blocks = cut(n_features, min(4096, 2**18 // n_samples), self._n_workers, multiple=16)
-        columns = [self.usable[block].nonzero()[0] for block in blocks]
-        starts = np.cumsum([0, *map(len, columns)])
-        longest = min(max(_HELD_VALUES // n_features, 12), 256, self.plan.size)
-        held = np.empty((longest, starts[-1]))
-
-        def fill(batch: Relabellings) -> Floats:
-            rows = held[: batch.size]
-
-            def write(task: int, _worker: int) -> None:
-                statistics = self.null.statistics(self.values[:, blocks[task]], batch)
-                statistics.write(columns[task], rows[:, starts[task] : starts[task + 1]])
-
-            parts = cut(batch.size, 2**20 // n_features, self._n_workers, multiple=1)
-            for_each(write, len(blocks), self._n_workers)
-            for_each(lambda task, _worker: _sort(rows[parts[task]]), len(parts), self._n_workers)
-            self.bar.advance(batch.size)
-            return rows
-
-        return (rows for rows in map(fill, self.null.batches(self.plan, longest)) if rows.size)
+        values, usable, n_workers = self.values, self.usable, self._n_workers
+        longest = min(max(_HELD_VALUES // len(usable), 12), 256, self.plan.size)
+        held = np.empty((longest, np.count_nonzero(usable)))
+        for codes in self.plan.batches(longest):
+            rows = held[: len(codes)]
+            if isinstance(values, Store):
+                work, done = partial(_null_values, self.null, compact(codes), self.n_threads), 0
+                for _, piece in values.map(FEATURES, work, lambda part: (usable[part],)):
+                    rows[:, done : (done := done + piece.shape[1])] = piece
+            else:
+                _null_values(self.null, codes, self.n_threads, values, usable, rows)
+            parts = cut(len(rows), 2**20 // len(usable), n_workers, multiple=1)
+            map_tasks(_sort, [rows[part] for part in parts], n_workers)
+            self.bar.advance(len(rows))
+            yield rows
 
     def expected_and_reaching(self, thresholds: list[Floats]) -> tuple[Floats, list[Array]]:
         """The mean of each order statistic, and how many null values reach each threshold."""

@@ -13,7 +13,6 @@ from fastmix._core.progress import Progress
 from fastmix._core.results import read_only
 from fastmix._core.table import Table, as_table
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
-from fastmix._kernels.null_statistics import Form
 from fastmix.differential._counting import Scale, count_nulls
 from fastmix.differential._designs import Design, read_design
 from fastmix.differential._estimates import Estimates, by_blocks
@@ -127,10 +126,7 @@ def _pvalues(
     if not usable.any():
         blank = np.full(len(usable), np.nan)
         return blank, blank if pool_null else None, blank if maxt else None
-    own, scores = null.thresholds(table, sides, n_threads)
-    if null.form == Form.STUDENT and null.s0 == 0 and null.is_complete:
-        null, own = null.as_sums(own)
-        scores = own
+    null, own, scores = null.for_counting(table, sides, n_threads)
     scale = Scale.of(scores, usable) if pool_null or maxt else None
     from_residuals = pool_null == "residuals"
     with Progress(progress, plan.size * len(usable) * (1 + from_residuals), "permutations") as bar:
@@ -229,7 +225,7 @@ def permutation_test(
     >>> result.exact, result.n_permutations, (result.pvalue * 70).round().item()
     (True, 70, 2.0)
     """
-    table = as_table(X)
+    table = as_table(X, in_blocks=True)
     ranks = check_choice("statistic", statistic, ("welch", "student", "rank")) == "rank"
     s0, maxt = check_number("s0", s0), check_flag("maxt", maxt)
     if isinstance(pool_null, str):

@@ -18,6 +18,11 @@ from fastmix.differential._designs import Design, everyone
 _LOG_COUNTLESS = 44.0  # past 2^63
 
 
+def compact(codes: Codes) -> Array:
+    """For sending to other machines."""
+    return codes.astype(np.min_scalar_type(codes.max()))
+
+
 def _as_permutations(permutations: Data, n_samples: int) -> Array:
     rows = np.asarray(permutations)
     if (
@@ -88,9 +93,9 @@ class Plan:
         alike = Counter(map(frozenset, profiles.values()))
         return math.prod(map(math.factorial, alike.values()))
 
-    def batches(self, batch_size: int) -> Iterator[Codes]:
+    def batches(self, longest: int) -> Iterator[Codes]:
         """The codes of the units, a row for each relabelling. The same ones at any batch size."""
-        n_units = len(self._design.codes)
+        n_units, batch_size = len(self._design.codes), -(-self.size // -(-self.size // longest))
         rng = np.random.default_rng(self._seed)
         codes = self._design.codes[self._strata.members]
         for first in range(0, self.size, batch_size):

@@ -136,7 +136,7 @@ def sam(
     >>> bool(sam(study.X, study.y, rng=0).called(fdr=0.05).any())
     True
     """
-    table = as_table(X)
+    table = as_table(X, in_blocks=True)
     by_median = check_choice("false_count", false_count, ("mean", "median")) == "median"
     given_s0 = (
         None
@@ -155,20 +155,26 @@ def sam(
         else given_s0
     )
     statistic = estimates.statistic(fudge)
-    expected, critical, qvalue = np.full((3, len(usable)), np.nan)
+    null = Null.of(design, estimates, fudge, ranks=False, compares_features=False)
+    fields, order = shared_fields(table, design, estimates), statistic.argsort()[: usable.sum()]
+    del estimates  # with a million features, the null needs the room
     nothing: Array = np.empty(0, np.intp)
-    pi0, lists = 1.0, Lists(*[nothing] * 5)
+    expected, critical, pi0, lists = nothing, nothing, 1.0, Lists(*[nothing] * 5)
     if usable.any():
-        null = Null.of(design, estimates, fudge, ranks=False, compares_features=False)
-        order = statistic.argsort()[: np.count_nonzero(usable)]
         margin = null.thresholds(table, SIDES["two-sided"], n_threads)[0][order]
         with Progress(progress, plan.size * (1 + by_median), "permutations") as bar:
             nulls = SortedNulls(table.values, usable, null, plan, n_threads, bar)
-            expected[order], critical[order], pi0, lists = compare_with_null(
+            expected, critical, pi0, lists = compare_with_null(
                 statistic[order], margin, nulls, by_median
             )
-        least_fdr = np.r_[1.0, np.minimum.accumulate(lists.fdr)]
-        qvalue[order] = least_fdr[lists.delta.searchsorted(critical[order], side="right")]
+    least_fdr = np.r_[1.0, np.minimum.accumulate(lists.fdr)]
+    by_feature = np.full((3, len(usable)), np.nan)
+    by_feature[:, order] = (
+        expected,
+        critical,
+        least_fdr[lists.delta.searchsorted(critical, "right")],
+    )
+    expected, critical, qvalue = by_feature
     return SamResult(
         test=f"SAM on {design.test}",
         statistic=statistic,
@@ -181,5 +187,5 @@ def sam(
         exact=plan.exact,
         _lists=lists,
         _on_grid=by_median,
-        **shared_fields(table, design, estimates),
+        **fields,
     )

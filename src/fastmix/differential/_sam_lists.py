@@ -55,9 +55,9 @@ def _count_nulls(
     ascending: Floats, margin: Floats, nulls: SortedNulls
 ) -> tuple[Floats, NullCounts]:
     """`margin` is the least |value| that ties with each |statistic|."""
-    finite, is_up = ascending.clip(-1e300, 1e300), ascending > 0
-    floors = np.where(is_up, margin, 2 * finite + margin)
-    ceilings = np.where(is_up, 2 * finite - margin, -margin)
+    is_up = ascending > 0
+    floors = np.where(is_up, margin, 2 * ascending.clip(min=-1e300) + margin)
+    ceilings = np.where(is_up, 2 * ascending.clip(max=1e300) - margin, -margin)
     thresholds = [floors, ceilings, np.where(is_up, -margin, margin)]
     expected, (above, beyond, mirrored) = nulls.expected_and_reaching(thresholds)
     total = len(ascending) * nulls.plan.size

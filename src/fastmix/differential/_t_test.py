@@ -160,7 +160,7 @@ def t_test(
     >>> result.direction, result.difference.item(), result.pvalue.round(4).item()
     ('b - a', 5.0, 0.0036)
     """
-    table = as_table(X)
+    table = as_table(X, in_blocks=True)
     check_choice("statistic", statistic, ("welch", "student"))
     design = read_design(table, y, outcome, reference, pairs, statistic, permutes=False)
     sides = check_sides(alternative, design.df1)

@@ -2,27 +2,39 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from fastmix._core.em import Run, Stopping
 from fastmix._core.estimator import Estimator
-from fastmix._core.exceptions import CollapseWarning, ConvergenceWarning, ImpossibleModelError, warn
+from fastmix._core.exceptions import (
+    CollapseWarning,
+    ConvergenceWarning,
+    ImpossibleModelError,
+    NonFiniteError,
+    warn,
+)
 from fastmix._core.limits import require_memory
 from fastmix._core.options import check_choice, check_flag, check_integer, check_number, check_seed
 from fastmix._core.per_sample import as_labels, as_weights
 from fastmix._core.progress import Progress
 from fastmix._core.random import as_generator
+from fastmix._core.store import SAMPLES, Store, check_portable
 from fastmix._core.table import Table, as_floats, as_table, non_finite_error
 from fastmix._core.threads import thread_count
-from fastmix._core.typing import Codes, Data, Floats, Indices, Mask, Seed
+from fastmix._core.typing import Array, Codes, Data, Floats, Indices, Mask, Seed
 from fastmix._kernels.family import Assignment, Family
+from fastmix._kernels.few_rows import Output
 from fastmix._kernels.matrix import Matrix
 from fastmix._kernels.samples import Samples
 from fastmix._kernels.tails import Freedom, Tails
+from fastmix.mixture._blocks import LONGEST
 from fastmix.mixture._problem import Problem
 from fastmix.mixture._search import INIT_PARAMS, Search
+
+_LABELS, _POSTERIOR, _LOG_DENSITY = map(int, Output)
 
 
 def check_initial(name: str, value: Data, shape: tuple[int, ...]) -> Floats:
@@ -49,6 +61,7 @@ def likelihood_attributes(
 
 class Mixture(Estimator, ABC):
     _kind = "density_estimator"
+    _reads_blocks = True
     # Each is given as `<name>_init` and fitted as `<name>_`.
     _parameter_names: tuple[str, ...]
 
@@ -66,6 +79,7 @@ class Mixture(Estimator, ABC):
     accelerate: bool
     n_threads: int | None
     progress: bool | None
+    executor: Any
 
     weights_: Floats
     means_: Floats
@@ -112,7 +126,11 @@ class Mixture(Estimator, ABC):
 
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Fit to samples x features `X`. A weight counts as that many copies; `y` is ignored."""
-        table = as_table(X)
+        table = as_table(X, in_blocks=True)
+        if len(table.values) > LONGEST and not isinstance(table.values, Store):
+            table = table._replace(values=Store(table.values))
+        if self.executor is not None:
+            check_portable(table.values)
         g = check_integer("n_components", self.n_components)
         if len(table.values) < max(g, 2):
             raise ImpossibleModelError(
@@ -209,7 +227,7 @@ class Mixture(Estimator, ABC):
             if "means" in given:
                 return search.from_given_means()
             return search.from_random_starts(
-                method, n_init, as_generator(self.random_state, "random_state")
+                method, n_init, as_generator(self.random_state, "random_state"), self.executor
             )
 
     def _report(self, fitted: dict[str, Any]) -> None:
@@ -237,6 +255,36 @@ class Mixture(Estimator, ABC):
         posterior: Floats | None = None,
         labels: Codes | None = None,
     ) -> float:
+        if not isinstance(table.values, Store):
+            return self._expect_in_memory(table, assignment, log_density, posterior, labels)
+        outputs, total = (log_density, posterior, labels), 0.0
+        kinds = [None if out is None else (out.shape[1:], out.dtype) for out in outputs]
+        try:
+            for rows, (part, pieces) in table.values.map(
+                SAMPLES, partial(self._expect_in_block, assignment, kinds)
+            ):
+                total += part
+                for out, piece in zip(outputs, pieces, strict=True):
+                    if out is not None:
+                        out[rows] = piece
+        except NonFiniteError:
+            raise non_finite_error(table, self._takes_nan) from None
+        return total
+
+    def _expect_in_block(
+        self, assignment: Assignment, kinds: list[Any], block: Array
+    ) -> tuple[float, list[Any]]:
+        pieces = [kind and np.empty((len(block), *kind[0]), kind[1]) for kind in kinds]
+        return self._expect_in_memory(Table(block), assignment, *pieces), pieces
+
+    def _expect_in_memory(
+        self,
+        table: Table,
+        assignment: Assignment,
+        log_density: Floats | None,
+        posterior: Floats | None,
+        labels: Codes | None,
+    ) -> float:
         # New samples may break a constant or a duplicate, and that would drown the other features.
         ignored = None if posterior is None and labels is None else self._redundant
         samples = self._read(table, ignored)
@@ -263,8 +311,14 @@ class Mixture(Estimator, ABC):
             self.n_features_in_ = np.shape(self.means_)[-1]
         return super()._new_samples(X)
 
+    def _of_few_rows(self, X: Data, output: int) -> Array | None:
+        """A short cut for hot loops, where a family has one and X suits it."""
+        return None
+
     def predict(self, X: Data) -> Indices:
         """The most probable component of each sample."""
+        if (found := self._of_few_rows(X, _LABELS)) is not None:
+            return found
         table = self._new_samples(X)
         labels = np.empty(len(table.values), np.int32)
         self._expect(table, Assignment.LIKELIEST, labels=labels)
@@ -276,6 +330,8 @@ class Mixture(Estimator, ABC):
 
     def predict_proba(self, X: Data) -> Floats:
         """The posterior probability of each component, shaped (n_samples, n_components)."""
+        if (found := self._of_few_rows(X, _POSTERIOR)) is not None:
+            return found
         table = self._new_samples(X)
         posterior = np.empty((len(table.values), len(self.weights_)))
         self._expect(table, posterior=posterior)
@@ -283,6 +339,8 @@ class Mixture(Estimator, ABC):
 
     def score_samples(self, X: Data) -> Floats:
         """The log density of each sample."""
+        if (found := self._of_few_rows(X, _LOG_DENSITY)) is not None:
+            return found
         table = self._new_samples(X)
         log_density = np.empty(len(table.values))
         self._expect(table, log_density=log_density)

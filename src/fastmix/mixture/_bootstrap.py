@@ -1,6 +1,7 @@
 """The bootstrap likelihood-ratio test for the number of components."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,6 +58,21 @@ def _statistic(fits: list[Any]) -> tuple[float, bool]:
     return gain, smaller.converged_ and larger.converged_
 
 
+def _replicate(
+    estimator: Any,
+    source: Any,
+    orders: tuple[int, ...],
+    n_samples: int,
+    gaps: Array | None,
+    _: int,
+    stream: "np.random.Generator",
+) -> tuple[float, bool]:
+    simulated = source.sample(n_samples, rng=stream)[0]
+    if gaps is not None:
+        simulated[stream.permutation(gaps)] = np.nan
+    return _statistic(_fit_orders(estimator, simulated, orders, stream))
+
+
 def bootstrap_lrt(
     estimator: Any,
     X: Data,
@@ -67,6 +83,7 @@ def bootstrap_lrt(
     rng: Seed = None,
     n_threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> LikelihoodRatioTest:
     """Test `g0` against `g1` components by the parametric bootstrap (McLachlan 1987).
 
@@ -80,6 +97,8 @@ def bootstrap_lrt(
         screened and grouped afresh.
     rng : int, Generator, RandomState or None
         None uses the estimator's `random_state`.
+    executor : concurrent.futures.Executor or None
+        Runs the replicates, in place of `n_threads`.
 
     Examples
     --------
@@ -110,15 +129,10 @@ def bootstrap_lrt(
     # Only a mixture of replicated measurements accepts gaps, and its replicates keep them.
     gaps = np.isnan(values) if not screens and hasattr(source, "conditions_") else None
 
-    def replicate(_: int, stream: "np.random.Generator") -> tuple[float, bool]:
-        simulated = source.sample(len(values), rng=stream)[0]
-        if gaps is not None:
-            simulated[stream.permutation(gaps)] = np.nan
-        return _statistic(_fit_orders(estimator, simulated, orders, stream))
-
+    replicate = partial(_replicate, estimator, source, orders, len(values), gaps)
     observed = _statistic(fits)
     null, converged = zip(
-        *run_tasks(replicate, n_bootstrap, generator, n_threads, progress, "replicates"),
+        *run_tasks(replicate, n_bootstrap, generator, n_threads, progress, "replicates", executor),
         strict=True,
     )
     if not (observed[1] and all(converged)):

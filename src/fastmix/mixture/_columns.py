@@ -1,17 +1,17 @@
 """A one-dimensional mixture for each feature."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastmix._core.exceptions import ConvergenceWarning, warn
+from fastmix._core.exceptions import ConvergenceWarning, NonFiniteError, warn
 from fastmix._core.options import check_choice, check_integer
-from fastmix._core.progress import Progress
+from fastmix._core.per_feature import Effort, by_features
 from fastmix._core.random import as_generator
 from fastmix._core.results import Result, frame
 from fastmix._core.table import Table, as_table, in_fitted_order, non_finite_error
-from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix._kernels.columns import Outcome, fit_starts
 from fastmix._kernels.tails import Freedom
@@ -26,6 +26,7 @@ _MOST_CYCLES = 3333
 _BLOCK_VALUES = 2**17  # features x samples x starts
 _STATUS = np.array(["ok", "ok", "collapsed", "constant", "too few values"], dtype=object)
 _CONSTANT, _TOO_FEW = 3, 4
+_FIELDS = ("weights", "means", "variances", "df", "sizes", "log_likelihood", "outcome", "n_present")
 
 
 class ColumnModel(NamedTuple):
@@ -129,7 +130,10 @@ def _starts(ascending: Floats, n_present: Array, model: ColumnModel) -> Floats:
     return np.stack([sizes / n, means, np.log(variances), inverse_df], axis=3)
 
 
-def _fit_block(block: Array, model: ColumnModel) -> dict[str, Array]:
+def _fit_block(model: ColumnModel, block: Array) -> tuple[Array, ...]:
+    """The arrays that `_FIELDS` names, with features along their last axis."""
+    if np.isinf(block).any():
+        raise NonFiniteError
     g, degrees = model.n_components, model.degrees
     values = np.array(block.T, np.float64, order="C")
     values.sort()
@@ -179,17 +183,9 @@ def _fit_block(block: Array, model: ColumnModel) -> dict[str, Array]:
             z, weights, means, np.exp(log_variances), 1 / inverse_df if degrees else None
         )
         sizes[usable] = np.count_nonzero(labels[:, None] == np.arange(g)[:, None], axis=2)
-    with np.errstate(over="ignore", divide="ignore"):
-        return {
-            "weights": best[:, :, 0],
-            "means": best[:, :, 1] * scale + centre,
-            "variances": np.exp(best[:, :, 2]) * scale**2,
-            "df": 1 / best[:, :, 3],
-            "sizes": sizes,
-            "log_likelihood": log_likelihood,
-            "outcome": outcome,
-            "n_present": n_present,
-        }
+    weights, means, log_variances, inverse_df = best.T
+    means, variances = means * scale.T + centre.T, np.exp(log_variances) * scale.T**2
+    return weights, means, variances, 1 / inverse_df, sizes.T, log_likelihood, outcome, n_present
 
 
 def column_model(
@@ -205,22 +201,16 @@ def column_model(
 
 
 def fit_table(
-    table: Table, model: ColumnModel, n_threads: int | None, progress: bool | None
+    table: Table,
+    model: ColumnModel,
+    n_threads: int | None,
+    progress: bool | None,
+    only: Mask | None = None,
 ) -> ColumnFits:
-    (n, p), g = table.values.shape, model.n_components
-    n_workers = thread_count(n_threads, 2e3 * n * p * g * len(model.cuts))
-    parts = cut(p, _BLOCK_VALUES // (n * len(model.cuts)), n_workers, multiple=1)
-
-    def run(part: slice) -> dict[str, Array]:
-        if np.isinf(table.values[:, part]).any():
-            raise non_finite_error(table, allow_missing=True)
-        fits = _fit_block(table.values[:, part], model)
-        bar.advance()
-        return fits
-
-    with Progress(progress, len(parts), "features") as bar:
-        blocks = map_tasks(run, parts, n_workers)
-    fields: dict[str, Any] = {name: np.concatenate([b[name] for b in blocks]) for name in blocks[0]}
+    g, n_values = model.n_components, len(table.values) * len(model.cuts)
+    effort = Effort(2e3 * n_values * g, _BLOCK_VALUES // n_values, 1)
+    arrays = by_features(table, partial(_fit_block, model), effort, n_threads, progress, only)
+    fields: dict[str, Any] = {name: array.T for name, array in zip(_FIELDS, arrays, strict=True)}
     outcome, n_present = fields.pop("outcome"), fields.pop("n_present")
     n_free = 2 * g - 1 + (1 if model.tied else g)
     if model.degrees is None:
@@ -271,7 +261,7 @@ def fit_columns(
     >>> fit_columns(X, 2, rng=0).sizes.tolist()
     [[30, 10], [30, 10], [30, 10]]
     """
-    table, g = as_table(X), check_integer("n_components", n_components)
+    table, g = as_table(X, in_blocks=True), check_integer("n_components", n_components)
     if len(table.values) < 2 * g:
         raise ValueError(
             f"n_components={g} needs at least {2 * g} samples; X has {len(table.values)}."

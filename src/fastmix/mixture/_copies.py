@@ -9,6 +9,7 @@ import numpy as np
 
 from fastmix._core.estimator import clone
 from fastmix._core.exceptions import quietly
+from fastmix._core.store import Store
 from fastmix._core.table import Table
 from fastmix._core.typing import Floats
 from fastmix._kernels.family import Assignment
@@ -31,7 +32,9 @@ def refit_without_copies(model: Any, table: Table, weights: Floats | None) -> di
         return None
     kept, source = order[is_new], (is_new.cumsum() - 1)[order.argsort()]
     with quietly():
-        fit = clone(model, verbose=0).fit(table.values[:, kept], sample_weight=weights)
+        values = table.values
+        distinct = values.of_features(kept) if isinstance(values, Store) else values[:, kept]
+        fit = clone(model, verbose=0).fit(Table(distinct), sample_weight=weights)
     if fit.collapsed_:
         return None
 

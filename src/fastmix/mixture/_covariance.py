@@ -16,6 +16,7 @@ from fastmix.mixture._problem import Problem
 from fastmix.mixture._units import measure_units, set_conditional_floors
 
 _ROBUST_STEPS = 5
+_N_AXES = {Structure.FULL: 2, Structure.DIAGONAL: 1, Structure.SPHERICAL: 0}
 _TOO_WIDE = "Use FactorMixture, or covariance_type='diag'."
 
 
@@ -24,8 +25,7 @@ class CovarianceType(NamedTuple):
     tied: bool
 
     def shape(self, g: int, d: int) -> tuple[int, ...]:
-        n_axes = {Structure.FULL: 2, Structure.DIAGONAL: 1, Structure.SPHERICAL: 0}[self.structure]
-        return (g,) * (not self.tied) + (d,) * n_axes
+        return (g,) * (not self.tied) + (d,) * _N_AXES[self.structure]
 
     def n_parameters(self, g: int, d: int) -> int:
         each = {Structure.FULL: d * (d + 1) // 2, Structure.DIAGONAL: d, Structure.SPHERICAL: 1}
@@ -141,6 +141,5 @@ class GaussianProblem(Problem):
             "covariances_": covariances,
             "precisions_": precisions,
             "precisions_cholesky_": factors,
-            "_fitted_type": self._kind,
             **(self.degrees.attributes(parameters[-self.n_components :]) if self.degrees else {}),
         }

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from fastmix._core.em import Stopping
+from fastmix._core.exceptions import NonFiniteError
 from fastmix._core.options import check_choice, check_integer
+from fastmix._core.store import SAMPLES, Store
 from fastmix._core.table import Table, non_finite_error
 from fastmix._core.threads import spread
-from fastmix._core.typing import Codes, Data, Floats, Mask, Seed
+from fastmix._core.transformer import Transforms
+from fastmix._core.typing import Array, Codes, Data, Floats, Mask, Seed
 from fastmix._kernels.factor import FactorFamily
 from fastmix._kernels.family import Assignment
 from fastmix._kernels.samples import Samples
@@ -26,7 +29,7 @@ from fastmix.mixture._factor_problem import FactorProblem, parts_of
 _LEAST_REMAINING = 1e-4
 
 
-class FactorMixture(Mixture):
+class FactorMixture(Mixture, Transforms):
     """A mixture of factor analyzers (McLachlan, Peel and Bean 2003), fitted by AECM.
 
     Component i has covariance ``B_i B_i' + D_i``, with B_i of shape (p, q) and D_i diagonal. A
@@ -107,6 +110,7 @@ class FactorMixture(Mixture):
         accelerate: bool = True,
         n_threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> None:
         self._store(locals())
 
@@ -174,9 +178,22 @@ class FactorMixture(Mixture):
         family.assign_by(assignment)
         return family.score(parameters, log_density, posterior, labels, factor_scores)
 
-    def transform(self, X: Data) -> Floats:
+    def transform(self, X: Data) -> Any:
         """The expected factors of each sample, averaged over components by their posteriors."""
         table = self._new_samples(X)
+        if not isinstance(table.values, Store):
+            return self._contained(X, self._expected_factors(table.values, table.feature_names))
+        try:
+            pieces = [piece for _, piece in table.values.map(SAMPLES, self._expected_factors)]
+        except NonFiniteError:
+            raise non_finite_error(table) from None
+        return self._contained(X, np.vstack(pieces))
+
+    def _names_out(self, names_in: Array) -> Array:
+        return self._numbered(self.loadings_.shape[2])
+
+    def _expected_factors(self, values: Array, names: Array | None = None) -> Floats:
+        table = Table(values, names)
         if self.common_loadings_ is not None:
             return expected_common_factors(self, table)
         scores = np.zeros((len(table.values), self.loadings_.shape[2]))
@@ -188,7 +205,7 @@ class FactorMixture(Mixture):
             raise non_finite_error(table)
         return scores
 
-    def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Floats:
+    def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Any:
         """Fit, and return the expected factors of the samples."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
 

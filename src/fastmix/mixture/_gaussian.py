@@ -1,12 +1,15 @@
 """Mixtures of normal distributions."""
 
+from typing import Any
+
 import numpy as np
 
 from fastmix._core.options import check_choice
 from fastmix._core.table import Table
 from fastmix._core.threads import spread
-from fastmix._core.typing import Codes, Data, Floats, Mask, Seed
+from fastmix._core.typing import Array, Codes, Data, Floats, Mask, Seed
 from fastmix._kernels.family import Assignment
+from fastmix._kernels.few_rows import score_normals
 from fastmix._kernels.gaussian import GaussianFamily, Structure
 from fastmix._kernels.samples import Samples
 from fastmix.mixture._base import Mixture
@@ -52,6 +55,8 @@ class GaussianMixture(Mixture):
         None uses every core that the process may use. The result does not depend on it.
     progress : bool or None
         None shows a bar on a terminal or in a notebook, after two seconds.
+    executor : concurrent.futures.Executor or None
+        Runs the `n_init` starts. It is not pickled or saved with the model.
 
     Attributes
     ----------
@@ -78,7 +83,7 @@ class GaussianMixture(Mixture):
     covariances_: Floats
     precisions_: Floats
     precisions_cholesky_: Floats
-    _fitted_type: CovarianceType | None = None
+    _covariance_type: str | None = None  # as fitted
 
     def __init__(
         self,
@@ -101,6 +106,7 @@ class GaussianMixture(Mixture):
         accelerate: bool = True,
         n_threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> None:
         self._store(locals())
 
@@ -111,6 +117,22 @@ class GaussianMixture(Mixture):
         return COVARIANCE_TYPES[
             check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         ]
+
+    def _fitted_type(self) -> CovarianceType:
+        return (
+            COVARIANCE_TYPES[self._covariance_type] if self._covariance_type else self._asked_type()
+        )
+
+    def _estimate(self, table: Table, weights: Floats | None) -> dict[str, Any]:
+        return super()._estimate(table, weights) | {"_covariance_type": self.covariance_type}
+
+    def _of_few_rows(self, X: Data, output: int) -> Array | None:
+        if self._covariance_type is None or self._redundant is not None:
+            return None
+        structure, tied = COVARIANCE_TYPES[self._covariance_type]
+        return score_normals(
+            X, self.weights_, self.means_, self.precisions_cholesky_, structure, tied, output
+        )
 
     def _problem(
         self, table: Table, weights: Floats | None, ridge: float, n_workers: int
@@ -133,7 +155,7 @@ class GaussianMixture(Mixture):
         posterior: Floats | None,
         labels: Codes | None,
     ) -> float:
-        kind = self._fitted_type or self._asked_type()
+        kind = self._fitted_type()
         weights = np.ascontiguousarray(self.weights_, np.float64)
         means = np.ascontiguousarray(self.means_, np.float64)
         factors = np.asarray(self.precisions_cholesky_, np.float64)
@@ -155,10 +177,10 @@ class GaussianMixture(Mixture):
 
     def _n_parameters(self) -> int:
         g, d = len(self.weights_), self._n_informative()
-        return g - 1 + g * d + (self._fitted_type or self._asked_type()).n_parameters(g, d)
+        return g - 1 + g * d + self._fitted_type().n_parameters(g, d)
 
     def _draw(self, component: int, size: int, rng: "np.random.Generator") -> Floats:
-        kind = self._fitted_type or self._asked_type()
+        kind = self._fitted_type()
         covariance = np.asarray(self.covariances_ if kind.tied else self.covariances_[component])
         noise = rng.standard_normal((size, self.means_.shape[1]))
         if kind.structure == Structure.FULL:

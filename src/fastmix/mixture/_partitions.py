@@ -1,7 +1,7 @@
 """Hard partitions of the samples, from which EM starts."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fastmix._core.typing import Codes, Floats, Indices
 from fastmix._kernels.ascent import Ascent
 from fastmix._kernels.family import Assignment
 from fastmix._kernels.gaussian import GaussianFamily, Structure
-from fastmix._kernels.seeding import add_centre
+from fastmix.mixture._blocks import NearestOf, nearest_for
 from fastmix.mixture._units import Units
 
 METHODS = ("kmeans", "k-means++", "random", "random_from_data", "ward", "pca", "quantiles")
@@ -24,7 +24,7 @@ _KMEANS_GAIN = 1e-4  # for each sample, in standardised squared distance
 
 
 class Partition(NamedTuple):
-    labels: Codes
+    labels: Codes | NearestOf
     centres: Floats  # (g, p), close to the means of the parts
 
 
@@ -75,17 +75,21 @@ class Partitioner:
     def _centres(self, parameters: Floats) -> Floats:
         return parameters[self._shape[0] : -1].reshape(self._shape)
 
-    def _step(self, centres: Floats, assignment: Assignment, labels: Codes) -> Partition:
+    def _step(self, centres: Floats, assignment: Assignment, labels: Codes | None) -> Partition:
         updated = np.empty(self._family.n_parameters)
         self._family.assign_by(assignment, labels)
         self._family.update(self._parameters(centres), updated)
-        return Partition(labels, self._centres(updated))
+        return Partition(
+            NearestOf(centres.copy()) if labels is None else labels, self._centres(updated)
+        )
 
-    def from_labels(self, labels: Codes) -> Partition:
+    def from_labels(self, labels: Any) -> Partition:
         return self._step(np.zeros(self._shape), Assignment.GIVEN, labels)
 
     def from_centres(self, centres: Floats) -> Partition:
-        return self._step(centres, Assignment.NEAREST, np.empty(self._samples.n_samples, np.int32))
+        samples = self._samples
+        labels = np.empty(samples.n_samples, np.int32) if samples.elsewhere is None else None
+        return self._step(centres, Assignment.NEAREST, labels)
 
     def from_means(self, means: Floats) -> Partition:
         """`means` is in the units of X."""
@@ -94,16 +98,18 @@ class Partitioner:
     def seeds(self, rng: "np.random.Generator", by_distance: bool = True) -> Floats:
         """Distinct samples, drawn by k-means++ or else by weight alone."""
         g = self._shape[0]
-        centres, nearest = np.empty(self._shape), np.ones(self._samples.n_samples)
+        centres, nearest = np.empty(self._shape), nearest_for(self._samples, by_distance)
         draws = rng.random((g, 2 + int(math.log(g)) if by_distance else 1))
         potential = self._samples.total_weight
         for k in range(g):
             if potential == 0:
                 raise ImpossibleModelError(
-                    f"n_components={g} is more than the {k} distinct sample(s) of X. Lower it."
+                    f"{g} components or clusters are more than the {k} distinct sample(s) of X. "
+                    "Ask for fewer."
                 )
-            targets = draws[k, : None if k else 1] * potential
-            potential = add_centre(self._samples, nearest, targets, k == 0, by_distance, centres[k])
+            candidates = nearest.draw(draws[k, : None if k else 1] * potential)
+            best, potential = nearest.add_best(candidates)
+            centres[k] = candidates[best]
             checkpoint()
         self._has_enough = True
         return centres

@@ -48,7 +48,8 @@ class RepeatedProblem(Problem):
         T = self._n_conditions
         if not (summary[:, T:-1] > 1).any():
             raise ValueError(
-                "No condition is replicated. Name each column's condition in conditions."
+                f"No condition is replicated, with n_features={T}. "
+                "Name each column's condition in conditions."
             )
         if not summary[:, T:-1].any(axis=0).all():
             raise ValueError("One of conditions has no values in X. Drop its columns.")
@@ -145,6 +146,7 @@ class RepeatedMixture(Mixture):
     _parameter_names = ("weights", "means", "effect_variances", "error_variances")
     weights_init = means_init = effect_variances_init = error_variances_init = reg_covar = None
     verbose = 0
+    _takes_nan = True
     conditions: Data
     conditions_: Array
     effect_variances_: Floats
@@ -167,6 +169,7 @@ class RepeatedMixture(Mixture):
         accelerate: bool = True,
         n_threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> None:
         self._store(locals())
 
@@ -180,7 +183,9 @@ class RepeatedMixture(Mixture):
         index = None
         if table.feature_names is not None and hasattr(self.conditions, "iloc"):
             index = frame({}, table.feature_names).index
-        return as_contrast(self.conditions, "conditions", Table(table.values.T, index=index))
+        return as_contrast(
+            self.conditions, "conditions", Table(np.empty((n_columns, 0)), index=index)
+        )
 
     def _estimate(self, table: Table, weights: Floats | None) -> dict[str, Any]:
         conditions, codes = self._conditions_of(table)
@@ -196,13 +201,13 @@ class RepeatedMixture(Mixture):
         g = self.n_components
         return (g,), (g, n_features // 2), (g,), (g,)
 
-    def _expect(
+    def _expect_in_memory(
         self,
         table: Table,
-        assignment: Assignment = Assignment.POSTERIOR,
-        log_density: Floats | None = None,
-        posterior: Floats | None = None,
-        labels: Codes | None = None,
+        assignment: Assignment,
+        log_density: Floats | None,
+        posterior: Floats | None,
+        labels: Codes | None,
     ) -> float:
         summary, T, unit = (
             _summarise(table, self._codes, self.n_threads),

@@ -1,8 +1,9 @@
 """From starts to the best fit of a problem."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from fastmix._core.em import Run, Stopping, best_run, resume, run_from
 from fastmix._core.exceptions import ImpossibleModelError
 from fastmix._core.progress import Progress
 from fastmix._core.random import task_streams
+from fastmix._core.resampling import run_tasks
 from fastmix._core.typing import Codes, Floats
 from fastmix._kernels.family import Family
 from fastmix.mixture._partitions import METHODS, Partition
@@ -125,28 +127,59 @@ class Search:
                 break
         return _ranked(finished)[0]
 
-    def from_random_starts(self, method: str, n_init: int, rng: "np.random.Generator") -> Run:
+    def from_random_starts(
+        self, method: str, n_init: int, rng: "np.random.Generator", executor: Any
+    ) -> Run:
         n_workers = self._n_workers
         shares_starts = n_workers > 1 and n_init > 1 and self._family.cost < _SPLIT_PASSES_FROM
         by_aitken = self._stopping.least_step is None
         # A numeric tol asks for scikit-learn's procedure.
         method = "kmeans" if method == "auto" and not by_aitken else method
-
-        def run(method: str, stream: "np.random.Generator") -> Run:
-            # A family can grow cautious during a run, so each start gets its own.
-            own_workers = 1 if shares_starts else n_workers
-            family = self._problem.family(own_workers) if n_init > 1 else self._family
-            search = Search(
-                self._problem, family, self._stopping, self._given, own_workers, self._bar
-            )
-            return search._from_method(method, stream)
-
-        streams = [rng] if n_init == 1 else task_streams(rng, n_init)
-        best = best_run(
-            [partial(run, method, s) for s in streams], n_workers if shares_starts else 1
+        own = partial(_run_own_start, self._problem, self._stopping, self._given)
+        run = (
+            self._from_method
+            if n_init == 1
+            else partial(own, 1 if shares_starts else n_workers, self._bar)
         )
+        if n_init > 1 and executor is not None:
+            task = partial(_numbered_start, partial(own, 1, None, method))
+            runs = run_tasks(
+                task,
+                n_init,
+                rng,
+                None,
+                None if self._bar is None else self._bar.show,
+                "starts",
+                executor,
+            )
+            best = max(runs, key=lambda run: run.merit)
+        else:
+            streams = [rng] if n_init == 1 else task_streams(rng, n_init)
+            best = best_run(
+                [partial(run, method, s) for s in streams], n_workers if shares_starts else 1
+            )
         for spare in range(_SPARE_STARTS if by_aitken else 0):
             if not best.collapsed:
                 break
             best = _ranked([best, run(_CANDIDATES[-1 - spare], rng)])[0]
         return best
+
+
+def _run_own_start(
+    problem: Problem,
+    stopping: Stopping,
+    given: dict[str, Floats],
+    n_workers: int,
+    bar: Progress | None,
+    method: str,
+    stream: "np.random.Generator",
+) -> Run:
+    """A family can grow cautious during a run, so each start gets its own."""
+    search = Search(problem, problem.family(n_workers), stopping, given, n_workers, bar)
+    return search._from_method(method, stream)
+
+
+def _numbered_start(
+    start: "Callable[[np.random.Generator], Run]", _: int, stream: "np.random.Generator"
+) -> Run:
+    return start(stream)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,8 @@ from fastmix._core.options import check_choice
 from fastmix._core.random import as_generator
 from fastmix._core.resampling import run_tasks
 from fastmix._core.results import Result, frame
+from fastmix._core.store import check_portable
+from fastmix._core.table import Table, as_table
 from fastmix._core.typing import Data, Seed
 from fastmix.mixture._base import Mixture
 
@@ -73,6 +76,38 @@ def _grid_points(grid: Any) -> list[dict[str, Any]]:
     return points
 
 
+def _fit_point(
+    estimator: Any,
+    X: Table,
+    sample_weight: Data,
+    points: list[dict[str, Any]],
+    number: int,
+    stream: "np.random.Generator",
+) -> tuple[dict[str, Any], Any]:
+    seeded = {"random_state": int(stream.integers(2**31)), **points[number]}
+    row = dict.fromkeys(("log_likelihood", "n_parameters", *_CRITERIA), math.nan)
+    try:
+        model = clone(estimator, **seeded).fit(X, sample_weight=sample_weight)
+    except ImpossibleModelError as error:
+        return {
+            **row,
+            "converged": False,
+            "collapsed": False,
+            "status": str(error),
+            "point": points[number],
+        }, None
+    status = "collapsed" if model.collapsed_ else "ok" if model.converged_ else "not converged"
+    return {
+        "point": points[number],
+        "log_likelihood": model.log_likelihood_,
+        "n_parameters": model.n_parameters(),
+        **{name: getattr(model, name)() for name in _CRITERIA},
+        "converged": model.converged_,
+        "collapsed": model.collapsed_,
+        "status": status,
+    }, model
+
+
 def select_model(
     estimator: Any,
     X: Data,
@@ -83,6 +118,7 @@ def select_model(
     rng: Seed = None,
     n_threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> ModelSelection:
     """Fit a mixture at each point of a grid, in parallel, and keep the best.
 
@@ -98,6 +134,8 @@ def select_model(
     criterion : {"bic", "aic", "icl"}
     rng : int, Generator, RandomState or None
         Seeds every fit. None uses the estimator's `random_state`.
+    executor : concurrent.futures.Executor or None
+        Runs the fits, in place of `n_threads`.
 
     Examples
     --------
@@ -111,31 +149,11 @@ def select_model(
     points = _grid_points(grid)
     generator = as_generator(estimator.random_state if rng is None else rng)
 
-    def fit(number: int, stream: "np.random.Generator") -> tuple[dict[str, Any], Any]:
-        seeded = {"random_state": int(stream.integers(2**31)), **points[number]}
-        row = dict.fromkeys(("log_likelihood", "n_parameters", *_CRITERIA), math.nan)
-        try:
-            model = clone(estimator, **seeded).fit(X, sample_weight=sample_weight)
-        except ImpossibleModelError as error:
-            return {
-                **row,
-                "converged": False,
-                "collapsed": False,
-                "status": str(error),
-                "point": points[number],
-            }, None
-        status = "collapsed" if model.collapsed_ else "ok" if model.converged_ else "not converged"
-        return {
-            "point": points[number],
-            "log_likelihood": model.log_likelihood_,
-            "n_parameters": model.n_parameters(),
-            **{name: getattr(model, name)() for name in _CRITERIA},
-            "converged": model.converged_,
-            "collapsed": model.collapsed_,
-            "status": status,
-        }, model
-
-    fits = run_tasks(fit, len(points), generator, n_threads, progress, "models")
+    table = as_table(X, in_blocks=True)
+    if executor is not None:
+        check_portable(table.values)
+    fit = partial(_fit_point, clone(estimator), table, sample_weight, points)
+    fits = run_tasks(fit, len(points), generator, n_threads, progress, "models", executor)
     fitted = [(row, model) for row, model in fits if model is not None]
     if not fitted:
         raise ImpossibleModelError(f"No model of the grid could be fitted. {fits[0][0]['status']}")

@@ -1,6 +1,9 @@
 """Mixtures of t distributions."""
 
+from typing import Any
+
 from fastmix._core.typing import Data, Floats, Seed
+from fastmix.mixture._base import Mixture
 from fastmix.mixture._degrees import Degrees
 from fastmix.mixture._gaussian import GaussianMixture
 
@@ -59,8 +62,11 @@ class StudentMixture(GaussianMixture):
         accelerate: bool = True,
         n_threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> None:
         self._store(locals())
+
+    _of_few_rows = Mixture._of_few_rows
 
     def _degrees(self) -> Degrees:
         return Degrees.read(self.df, self.accelerate is True)

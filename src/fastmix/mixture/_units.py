@@ -1,16 +1,17 @@
 """The standardised units in which mixtures are fitted, and the variance floors in those units."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
 from fastmix._core.table import Table, non_finite_error
 from fastmix._core.threads import spread
-from fastmix._core.typing import Array, Floats, Indices, Mask
+from fastmix._core.typing import Floats, Indices, Mask
 from fastmix._kernels.family import Assignment
 from fastmix._kernels.gaussian import GaussianFamily, Structure
-from fastmix._kernels.matrix import Matrix
 from fastmix._kernels.samples import Samples
+from fastmix.mixture._blocks import samples_of
 
 # Rows of the floors array.
 ABSOLUTE, RELATIVE, EXEMPT, RIDGE = range(4)
@@ -26,7 +27,7 @@ _CONSTANT_SPREAD = 1e-6  # the standard deviation reported for a constant, relat
 class Units:
     """Fits see (X - centre) / scale, so neither starts nor floors depend on the units of X."""
 
-    values: Array
+    values: Any  # an array or a Store
     weights: Floats | None
     centre: Floats
     scale: Floats
@@ -34,7 +35,10 @@ class Units:
     floors: Floats  # (4, p)
 
     def __post_init__(self) -> None:
-        self.samples = Samples(Matrix(self.values), self.centre, self.multiplier, self.weights)
+        self.samples = samples_of(self.values, self.centre, self.multiplier, self.weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Units, tuple(getattr(self, field.name) for field in fields(self))
 
     def on_rows(self, rows: Indices) -> "Units":
         weights = None if self.weights is None else self.weights[rows]
@@ -72,10 +76,12 @@ def measure_units(
     table: Table, weights: Floats | None, ridge: float, isotropic: bool, n_workers: int
 ) -> Units:
     """`isotropic` gives all features one scale, as a spherical model needs."""
-    matrix, p = Matrix(table.values), table.values.shape[1]
+    p = table.values.shape[1]
     # Moments about a real sample make the variance of a constant exactly zero.
     anchor = table.values[0 if weights is None else weights.argmax()].astype(np.float64)
-    moments = _moments(Samples(matrix, weights=weights), anchor, Structure.DIAGONAL, n_workers)
+    moments = _moments(
+        samples_of(table.values, weights=weights), anchor, Structure.DIAGONAL, n_workers
+    )
     centre, variance = moments[1 : 1 + p], moments[1 + p :]
     if not np.isfinite(moments).all():
         raise non_finite_error(table)

@@ -1,27 +1,17 @@
 """What the preprocessing steps share."""
 
-import sys
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
-from fastmix._core.estimator import Estimator
 from fastmix._core.moments import Groups, group_moments
 from fastmix._core.table import Table, as_table, non_finite_error
 from fastmix._core.threads import cut, map_tasks, thread_count
-from fastmix._core.typing import Array, Data, Floats
+from fastmix._core.transformer import Transforms, like
+from fastmix._core.typing import Data, Floats
 
 _BLOCK_VALUES = 2**16
-
-
-def like(X: Data, values: Array, names: Array | None, index: Any) -> Any:
-    """`values` in the kind of container that X came in."""
-    if hasattr(X, "iloc"):
-        return sys.modules["pandas"].DataFrame(values, index, names, copy=False)
-    if hasattr(X, "iter_columns") and names is not None:
-        return type(X)(values, schema=[str(name) for name in names], orient="row")
-    return values
 
 
 def by_rows(
@@ -66,17 +56,16 @@ def feature_moments(
     return moments.counts, moments.origin + moments.unit * moments.mean, deviations
 
 
-class Transformer(Estimator):
+class Transformer(Transforms):
     """Learns from the training samples only, and treats each new sample on its own."""
+
+    _takes_nan = True
 
     def _learn(self, table: Table) -> dict[str, Any]:
         raise NotImplementedError
 
     def _apply(self, table: Table) -> Floats:
         raise NotImplementedError
-
-    def _kept(self, names: Array) -> Array:
-        return names
 
     def fit(self, X: Data, y: Data = None) -> Self:
         """Learn from samples x features `X`; `y` is ignored."""
@@ -87,22 +76,13 @@ class Transformer(Estimator):
     def transform(self, X: Data) -> Any:
         """New samples, in the kind of container that they came in."""
         table = self._new_samples(X)
-        names = None if table.feature_names is None else self._kept(table.feature_names)
-        return like(X, self._apply(table), names, table.index)
+        return self._output(X, table, self._apply(table))
+
+    def _output(self, X: Data, table: Table, values: Floats) -> Any:
+        names = None if table.feature_names is None else self._names_out(table.feature_names)
+        return self._contained(X, values, lambda: like(X, values, names, table.index))
 
     def fit_transform(self, X: Data, y: Data = None) -> Any:
         """Fit, and transform the same samples."""
-        return self.fit(X).transform(X)
-
-    def get_feature_names_out(self, input_features: Data = None) -> Array:
-        """The names of the columns that `transform` gives."""
-        self._require_fit()
-        default = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        return self._kept(
-            np.asarray(default if input_features is None else input_features, dtype=object)
-        )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+        table = as_table(X)
+        return self._output(X, table, self.fit(table)._apply(table))

@@ -9,7 +9,7 @@ from fastmix._core.options import is_integer
 from fastmix._core.per_sample import as_labels
 from fastmix._core.table import Table, as_table, some_of
 from fastmix._core.typing import Array, Data, Floats
-from fastmix.preprocess._base import Transformer, by_rows, feature_moments, like
+from fastmix.preprocess._base import Transformer, by_rows, feature_moments
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,8 +46,8 @@ class BatchAdjuster(Transformer):
     Parameters
     ----------
     batch_column : column name or position, or None
-        The column of X that holds the batch; it is not in the output. With None, pass `batch` to
-        `fit` and `transform`.
+        The column of X, or of an AnnData's `obs`, that holds the batch; it is not in the output.
+        With None, pass `batch` to `fit` and `transform`.
 
     Attributes
     ----------
@@ -72,6 +72,11 @@ class BatchAdjuster(Transformer):
             raise ValueError("Give the batches in exactly one way: batch_column, or batch=.")
         if column is None:
             return X, batch
+        if hasattr(X, "obs_names"):
+            return X, column
+        if not hasattr(X, "columns"):
+            is_text = isinstance(X, (np.ndarray, list)) and np.asarray(X).dtype.kind in "OU"
+            X = np.asarray(X, dtype=object) if is_text and np.ndim(X) == 2 else as_table(X).values
         names = list(X.columns) if hasattr(X, "columns") else []
         if column in names:
             return X.drop(columns=column) if hasattr(X, "iloc") else X.drop(column), X[column]
@@ -130,15 +135,19 @@ class BatchAdjuster(Transformer):
             block /= self.scale_[places[rows]]
             block += self.mean_
 
-        return like(genes, by_rows(table, fill, self.n_threads), table.feature_names, table.index)
+        return self._output(genes, table, by_rows(table, fill, self.n_threads))
 
     def fit_transform(self, X: Data, y: Data = None, batch: Data = None) -> Any:
         """Fit, and adjust the same samples."""
         return self.fit(X, batch=batch).transform(X, batch)
 
     def get_feature_names_out(self, input_features: Data = None) -> Array:
-        """The names of the genes."""
-        return super().get_feature_names_out()
+        """The names of the genes. `input_features` may include the batch column."""
+        self._require_fit()
+        if self.batch_column is not None and np.size(input_features) == self.n_features_in_ + 1:
+            names, column = np.asarray(input_features, dtype=object), self.batch_column
+            input_features = np.delete(names, names == column if column in names else column)
+        return super().get_feature_names_out(input_features)
 
 
 def join_studies(

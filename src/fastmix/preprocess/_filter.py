@@ -88,8 +88,8 @@ class GeneFilter(Transformer):
             raise ValueError(f"No gene passes the filter, with n_samples={n}. Loosen it.")
         return {"support_": keep}
 
-    def _kept(self, names: Array) -> Array:
-        return names[self.support_]
+    def _names_out(self, names_in: Array) -> Array:
+        return names_in[self.support_]
 
     def _apply(self, table: Table) -> Floats:
         if np.isinf(table.values).any():
@@ -105,4 +105,4 @@ def filter_genes(X: Data, **options: Any) -> Any:
     >>> filter_genes([[5, 200, 300], [50, 2000, 310]], floor=100, min_fold=5).tolist()
     [[200.0], [2000.0]]
     """
-    return GeneFilter(**options).fit_transform(X)
+    return GeneFilter(**options).set_output(transform="default").fit_transform(X)

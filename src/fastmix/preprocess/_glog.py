@@ -22,7 +22,8 @@ def _estimate_c(table: Table, n_threads: int | None) -> float:
     genes = np.flatnonzero(deviations > 0)
     if len(genes) < 2:
         raise ValueError(
-            "Estimating c needs two genes that vary over n_samples > 1. Give c instead."
+            "Estimating c needs two genes that vary, and X has n_samples={}, n_features={}. "
+            "Give c instead.".format(*table.values.shape)
         )
     n_bins = min(_BINS, len(genes))
     per_bin = min(len(genes) // n_bins, max(10, _SAMPLED_VALUES // (len(table.values) * n_bins)))
@@ -73,4 +74,4 @@ class GeneralizedLog(Transformer):
 
 def glog(X: Data, c: float | None = None, *, n_threads: int | None = None) -> Any:
     """The generalised logarithm of X. See `GeneralizedLog`."""
-    return GeneralizedLog(c, n_threads=n_threads).fit_transform(X)
+    return GeneralizedLog(c, n_threads=n_threads).set_output(transform="default").fit_transform(X)

@@ -96,4 +96,8 @@ def knn_impute(
     >>> knn_impute([[1.0, 1.1, 9.0], [np.nan, 2.0, 7.0]], k=1)[1].tolist()
     [2.0, 2.0, 7.0]
     """
-    return KNNImputer(k, n_threads=n_threads, progress=progress).fit_transform(X)
+    return (
+        KNNImputer(k, n_threads=n_threads, progress=progress)
+        .set_output(transform="default")
+        .fit_transform(X)
+    )

@@ -7,8 +7,9 @@ import numpy as np
 from fastmix._core.options import check_number
 from fastmix._core.per_sample import lined_up
 from fastmix._core.table import Table, as_table, in_fitted_order, non_finite_error
+from fastmix._core.transformer import like
 from fastmix._core.typing import Array, Data, Floats
-from fastmix.preprocess._base import by_rows, like
+from fastmix.preprocess._base import by_rows
 
 _GLOG = "which has no logarithm. Use glog, which takes any value."
 

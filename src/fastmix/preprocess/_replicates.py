@@ -7,8 +7,9 @@ import numpy as np
 from fastmix._core.moments import Groups
 from fastmix._core.per_sample import as_labels
 from fastmix._core.table import as_table
+from fastmix._core.transformer import like
 from fastmix._core.typing import Data
-from fastmix.preprocess._base import feature_moments, like
+from fastmix.preprocess._base import feature_moments
 
 
 def average_replicates(X: Data, groups: Data, *, n_threads: int | None = None) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from fastmix._core.options import check_choice
 from fastmix._core.table import Table, as_table, non_finite_error
 from fastmix._core.typing import Data, Floats
-from fastmix.preprocess._base import Transformer, by_rows, feature_moments, like
+from fastmix.preprocess._base import Transformer, by_rows, feature_moments
 
 _BY = ("both", "samples", "genes")
 
@@ -89,9 +89,9 @@ class Standardizer(Transformer):
         """Fit, and transform the same samples."""
         table = self._first_step(as_table(X))
         self._commit(table, **self._learn_genes(table))
-        return like(X, self._second_step(table), table.feature_names, table.index)
+        return self._output(X, table, self._second_step(table))
 
 
 def standardize(X: Data, *, by: str = "both", n_threads: int | None = None) -> Any:
     """Standardise "samples", "genes", or "both" in that order. See `Standardizer`."""
-    return Standardizer(by, n_threads=n_threads).fit_transform(X)
+    return Standardizer(by, n_threads=n_threads).set_output(transform="default").fit_transform(X)

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastmix._core.estimator import Estimator
 from fastmix._core.folds import as_splits, as_subjects
 from fastmix._core.follow_up import FollowUp, follow_up_in
 from fastmix._core.linear_rule import LinearRule
@@ -15,7 +14,8 @@ from fastmix._core.per_sample import Labels
 from fastmix._core.random import as_generator
 from fastmix._core.resampling import run_tasks
 from fastmix._core.table import Table, as_table, require_finite
-from fastmix._core.typing import Data, Floats, Indices, Mask, Seed
+from fastmix._core.transformer import Transforms
+from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix._kernels.cox import NULL_SCORE
 from fastmix.survival._concordance import pair_counts, share_concordant
 from fastmix.survival._likelihood import PartialLikelihood, standardise
@@ -34,8 +34,10 @@ def _choices(name: str, value: Any, most: int) -> list[int]:
     return sorted({min(check_integer(name, count), most) for count in values})
 
 
-class ComponentRiskModel(Estimator):
+class ComponentRiskModel(Transforms):
     """A Cox model on components of the genes with the best Cox scores."""
+
+    _needs_y = True
 
     n_genes: Any
     n_components: Any
@@ -136,11 +138,14 @@ class ComponentRiskModel(Estimator):
         """The risk of each sample: its log hazard ratio against the training mean."""
         return self._apply(X)[:, 0]
 
-    def transform(self, X: Data) -> Floats:
+    def transform(self, X: Data) -> Any:
         """The components of each sample."""
-        return self._apply(X)[:, 1:]
+        return self._contained(X, self._apply(X)[:, 1:])
 
-    def fit_transform(self, X: Data, y: Data) -> Floats:
+    def _names_out(self, names_in: Array) -> Array:
+        return self._numbered(self.n_components_)
+
+    def fit_transform(self, X: Data, y: Data) -> Any:
         """Fit, and return the components of the training samples."""
         return self.fit(X, y).transform(X)
 

@@ -1,19 +1,19 @@
 """One Cox model for each gene."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastmix._core.covariates import as_covariates
+from fastmix._core.exceptions import NonFiniteError
 from fastmix._core.follow_up import as_follow_up
 from fastmix._core.options import check_number
+from fastmix._core.per_feature import Effort, by_features
 from fastmix._core.per_sample import as_labels
-from fastmix._core.progress import Progress
 from fastmix._core.results import frame, read_only
-from fastmix._core.table import Table, as_table, non_finite_error
-from fastmix._core.threads import cut, map_tasks, thread_count
+from fastmix._core.table import Table, as_table
 from fastmix._core.typing import Array, Data, Floats, Mask
 from fastmix._kernels import cox as kernel
 from fastmix.fdr import adjust
@@ -73,6 +73,15 @@ class CoxScreen(HazardRatios):
         return f"{len(self.status):,} genes, {self.called(fdr=0.05).sum():,} at FDR 0.05"
 
 
+def _fit_block(
+    likelihood: PartialLikelihood, shared: Floats, start: Floats, scores_only: bool, block: Array
+) -> tuple[Floats]:
+    fits = likelihood.each(block, shared, start, scores_only=scores_only)
+    if fits is None:
+        raise NonFiniteError
+    return (np.vstack([fits.summary, fits.coefficients[-1], fits.is_infinite[-1]]),)
+
+
 def fit_each(
     table: Table,
     likelihood: PartialLikelihood,
@@ -82,7 +91,7 @@ def fit_each(
     progress: bool | None = False,
 ) -> Floats:
     """The kernel's summary, with two more rows: the gene's coefficient, and 1 if it is infinite."""
-    (n, p), k = table.values.shape, covariates.shape[1]
+    n, k = len(table.values), covariates.shape[1]
     shared, start = np.empty((n, 0)), np.zeros(k + 1)
     if k:
         standard = standardise(covariates)[0]
@@ -91,18 +100,8 @@ def fit_each(
             likelihood.joint(standard).coefficients,
         )
     cost = n * (40 + (k + 1) ** 2) * (1 if scores_only else 6)
-    n_workers = thread_count(n_threads, cost * p)
-    parts = cut(p, 10**8 // cost, n_workers, multiple=8)
-
-    def run(part: slice) -> Floats:
-        fits = likelihood.each(table.values[:, part], shared, start, scores_only=scores_only)
-        if fits is None:
-            raise non_finite_error(table, allow_missing=True)
-        bar.advance()
-        return np.vstack([fits.summary, fits.coefficients[-1], fits.is_infinite[-1]])
-
-    with Progress(progress, len(parts), "genes") as bar:
-        return np.hstack(map_tasks(run, parts, n_workers))
+    work = partial(_fit_block, likelihood, shared, start, scores_only)
+    return by_features(table, work, Effort(cost, 10**8 // cost, 8), n_threads, progress)[0]
 
 
 def cox_screen(
@@ -133,7 +132,7 @@ def cox_screen(
     >>> bool(study.prognostic[cox_screen(study.X, study.time, study.event).pvalue.argmin()])
     True
     """
-    table = as_table(X)
+    table = as_table(X, in_blocks=True)
     layers = None if strata is None else as_labels(strata, "strata", table).codes
     likelihood = PartialLikelihood(as_follow_up(time, event, table), layers, ties)
     rows = fit_each(

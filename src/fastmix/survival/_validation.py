@@ -1,20 +1,22 @@
 """Cross-validated concordance."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastmix._core.estimator import reseeded
-from fastmix._core.folds import as_splits, as_subjects
+from fastmix._core.folds import Split, as_splits, as_subjects
 from fastmix._core.follow_up import follow_up_in
 from fastmix._core.options import check_integer
+from fastmix._core.per_sample import Labels
 from fastmix._core.random import as_generator
 from fastmix._core.resampler import Fold, inner_splits
 from fastmix._core.resampling import run_tasks
 from fastmix._core.results import Result, frame
 from fastmix._core.table import as_table
-from fastmix._core.typing import Data, Floats, Seed
+from fastmix._core.typing import Array, Codes, Data, Floats, Seed
 from fastmix.survival._concordance import pair_counts, share_concordant
 from fastmix.survival._risk_models import by_event
 
@@ -36,6 +38,22 @@ class ConcordanceEstimate(Result):
         return f"{self.concordance:.3f}"
 
 
+def _held_out_risk(
+    estimator: Any,
+    values: Array,
+    records: Array,
+    labels: Labels,
+    subjects: Codes | None,
+    splits: list[Split],
+    number: int,
+    stream: "np.random.Generator",
+) -> Floats:
+    train, test = splits[number]
+    fold = Fold(labels, train, test, None if subjects is None else subjects[train], None, stream)
+    model = reseeded(estimator, stream, **inner_splits(estimator, fold))
+    return model.fit(values[train], records[train]).predict(values[test])
+
+
 def estimate_concordance(
     estimator: Any,
     X: Data,
@@ -47,6 +65,7 @@ def estimate_concordance(
     rng: Seed = None,
     n_threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> ConcordanceEstimate:
     """The held-out concordance of a risk model, with its screen and tuning redone in each fold.
 
@@ -64,15 +83,10 @@ def estimate_concordance(
         for s in as_splits(cv, table, labels, generator, subjects)
     ]
 
-    def held_out_risk(number: int, stream: "np.random.Generator") -> Floats:
-        train, test = splits[number]
-        fold = Fold(
-            labels, train, test, None if subjects is None else subjects[train], None, stream
-        )
-        model = reseeded(estimator, stream, **inner_splits(estimator, fold))
-        return model.fit(table.values[train], records[train]).predict(table.values[test])
-
-    risks = run_tasks(held_out_risk, len(splits), generator, n_threads, progress, "folds")
+    held_out_risk = partial(
+        _held_out_risk, estimator, table.values, records, labels, subjects, splits
+    )
+    risks = run_tasks(held_out_risk, len(splits), generator, n_threads, progress, "folds", executor)
     pairs = [
         pair_counts(risk, follow_up.of_rows(test))
         for risk, (_, test) in zip(risks, splits, strict=True)

@@ -1,6 +1,6 @@
 """Error against the number of genes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +9,22 @@ import numpy as np
 from fastmix._core.folds import Split, stratified_folds
 from fastmix._core.options import check_flag, check_integer, is_integer
 from fastmix._core.random import as_generator
-from fastmix._core.resampler import Fold
-from fastmix._core.resampling import run_tasks
+from fastmix._core.resampler import Fold, Resampler
 from fastmix._core.results import Result, frame
 from fastmix._core.table import Table
 from fastmix._core.typing import Array, Data, Floats, Indices, Seed
 from fastmix.classify import ShrunkenCentroids, ShrunkenCentroidsCV
-from fastmix.validation._study import Study, resampler_for
+from fastmix.validation._study import Study, predict, resampler_for
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def _path(
+    sizes: Indices, n_genes: int, resampler: Resampler, fold: Fold
+) -> tuple[Indices, Indices]:
+    predicted, order = resampler.path(fold, sizes)
+    return predicted, order[:n_genes].astype(np.int32)
 
 
 def _mistakes(
@@ -30,10 +36,7 @@ def _mistakes(
 ) -> list[Array]:
     """For each split, a (sizes, test rows) mask. Tallies the genes chosen in `counts`."""
 
-    def path(fold: Fold) -> tuple[Indices, Indices]:
-        predicted, order = study.resampler.path(fold, sizes)
-        return predicted, order[: sizes[0] * (counts is not None)].astype(np.int32)
-
+    path = partial(_path, sizes, 0 if counts is None else sizes[0])
     mistakes = []
     for split, outcome in zip(splits, study.run(path, splits, rng), strict=True):
         predicted, order = outcome or (np.tile(study.only_class(split), (len(sizes), 1)), None)
@@ -42,6 +45,20 @@ def _mistakes(
             for row, size in zip(counts, sizes, strict=True):
                 row[order[:size]] += 1
     return mistakes
+
+
+def _chosen_size(
+    splits: list[Split],
+    sizes: Indices,
+    n_folds: int,
+    study: Study,
+    number: int,
+    stream: "np.random.Generator",
+) -> int:
+    train = splits[number][0]
+    folds = stratified_folds(study.labels.codes[train], n_folds, stream, study.owners[train])
+    inner = _mistakes(study, [(train[a], train[b]) for a, b in folds], sizes, stream)
+    return _fewest_genes_of_least(np.hstack(inner).sum(axis=1))
 
 
 def _nested_error(
@@ -53,27 +70,10 @@ def _nested_error(
     seed: int,
 ) -> float:
     """Each split's training rows choose the size by a cross-validation of their own."""
-
-    def chosen_mistakes(number: int, stream: "np.random.Generator") -> Array:
-        train = splits[number][0]
-        folds = stratified_folds(study.labels.codes[train], n_folds, stream, study.owners[train])
-        inner = _mistakes(study, [(train[a], train[b]) for a, b in folds], sizes, stream)
-        return mistakes[number][_fewest_genes_of_least(np.hstack(inner).sum(axis=1))]
-
-    rng = np.random.default_rng(seed)
+    choose = partial(_chosen_size, splits, sizes, n_folds)
+    chosen = study.repeat(choose, len(splits), np.random.default_rng(seed), "nested folds")
     return float(
-        np.mean(
-            np.hstack(
-                run_tasks(
-                    chosen_mistakes,
-                    len(splits),
-                    rng,
-                    study.n_threads,
-                    study.progress,
-                    "nested folds",
-                )
-            )
-        )
+        np.hstack([wrong[size] for wrong, size in zip(mistakes, chosen, strict=True)]).mean()
     )
 
 
@@ -153,13 +153,14 @@ def _internal_errors(
 ) -> Floats:
     resampler, everyone = study.resampler, np.arange(len(study.owners))
     ((_, order),) = filter(
-        None, study.run(partial(resampler.path, sizes=sizes), [(everyone, everyone[:1])], rng)
+        None, study.run(partial(_path, sizes, sizes[0]), [(everyone, everyone[:1])], rng)
     )
     errors = []
     for size in sizes:
         genes = Table(resampler.table.values[:, np.sort(order[:size])])
-        fixed = replace(study, resampler=resampler_for(resampler.without_selection(), genes))
-        outcomes = fixed.run(fixed.resampler.predict, splits, rng)
+        outcomes = study.here(resampler_for(resampler.without_selection(), genes)).run(
+            predict, splits, rng
+        )
         predicted = [
             outcome[0] if outcome else study.only_class(split)
             for split, outcome in zip(splits, outcomes, strict=True)
@@ -185,6 +186,7 @@ def selection_curve(
     rng: Seed = None,
     n_threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> SelectionCurve:
     """The cross-validated error at each gene count, with genes chosen afresh in every fold.
 
@@ -203,7 +205,10 @@ def selection_curve(
         estimator = ShrunkenCentroids(
             **{name: getattr(estimator, name) for name in ("priors", "thresholding", "class_scale")}
         )
-    study, generator = Study.of(estimator, X, y, groups, n_threads, progress), as_generator(rng)
+    study, generator = (
+        Study.of(estimator, X, y, groups, n_threads, progress, executor),
+        as_generator(rng),
+    )
     table, (classes, codes), internal = (
         study.resampler.table,
         study.labels,
@@ -220,7 +225,9 @@ def selection_curve(
         study.folds(cv, n_repeats, generator),
         np.zeros((len(counts_of_genes), p), np.int32),
     )
-    mistakes = _mistakes(study, splits, counts_of_genes, generator, counts)
+    with study.workers:
+        mistakes = _mistakes(study, splits, counts_of_genes, generator, counts)
+    study = study.here(study.resampler)  # the executor may be shut by the time it is next used
     wrong, truth = np.hstack(mistakes), codes[np.hstack([test for _, test in splits])]
     members = truth[:, None] == np.arange(len(classes))
     n_inner, seed = cv if is_integer(cv) else 10, int(generator.integers(2**63))

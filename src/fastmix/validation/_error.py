@@ -10,10 +10,9 @@ import numpy as np
 from fastmix._core.folds import Split
 from fastmix._core.options import check_choice, check_integer, check_number, is_integer
 from fastmix._core.random import as_generator
-from fastmix._core.resampling import run_tasks
 from fastmix._core.results import Result, frame
 from fastmix._core.typing import Array, Codes, Data, Floats, Seed
-from fastmix.validation._study import Study
+from fastmix.validation._study import Study, predict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -118,9 +117,7 @@ class HeldOut(NamedTuple):
     def of(cls, study: Study, splits: list[Split], rng: "np.random.Generator") -> "HeldOut":
         codes = study.labels.codes
         tallies, scored = np.zeros((len(codes), len(study.labels.classes))), []
-        for split, outcome in zip(
-            splits, study.run(study.resampler.predict, splits, rng), strict=True
-        ):
+        for split, outcome in zip(splits, study.run(predict, splits, rng), strict=True):
             predicted, scores = outcome or (study.only_class(split), None)
             np.add.at(tallies, (split[1], predicted), 1)
             if scores is not None:
@@ -148,6 +145,9 @@ class Plan(NamedTuple):
         if self.method == "splits":
             return study.random_splits(self.n_resamples, self.test_share, rng)
         return study.bootstrap(self.n_resamples, rng)
+
+    def by_chance(self, study: Study, _: int, rng: "np.random.Generator") -> float:
+        return self.estimate(study.shuffled(rng), rng)[0]
 
     def estimate(
         self, study: Study, rng: "np.random.Generator"
@@ -197,6 +197,7 @@ def estimate_error(
     rng: Seed = None,
     n_threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> ErrorEstimate:
     """Estimate the error of a classifier, refitting all of it in every resample.
 
@@ -221,6 +222,8 @@ def estimate_error(
         Repeat the whole estimate on this many shuffles of the labels, for a p-value against chance.
     level : float
         Of the interval.
+    executor : concurrent.futures.Executor or None
+        Runs the resamples, in place of `n_threads`.
 
     Examples
     --------
@@ -243,21 +246,19 @@ def estimate_error(
         check_integer("n_shuffles", n_shuffles, least=0),
         check_number("level", level, 1e-9, 1 - 1e-9),
     )
-    study, generator = Study.of(estimator, X, y, groups, n_threads, progress), as_generator(rng)
+    study, generator = (
+        Study.of(estimator, X, y, groups, n_threads, progress, executor),
+        as_generator(rng),
+    )
     if study.owners.max() == 0:
         raise ValueError("groups has only one group, so nothing can be held out.")
     if n_shuffles and not is_integer(cv) and not hasattr(cv, "get_n_splits"):
         plan = plan._replace(cv=list(cv))
-    error, shares, held_out, apparent = plan.estimate(study, generator)
-
-    def by_chance(_: int, stream: "np.random.Generator") -> float:
-        return plan.estimate(study.shuffled(stream), stream)[0]
-
-    null = np.array(
-        run_tasks(by_chance, n_shuffles, generator, n_threads, progress, "shuffles")
-        if n_shuffles
-        else []
-    )
+    with study.workers:
+        error, shares, held_out, apparent = plan.estimate(study, generator)
+        null = np.array(
+            study.repeat(plan.by_chance, n_shuffles, generator, "shuffles") if n_shuffles else []
+        )
     (classes, codes), tested = study.labels, ~np.isnan(shares[:, 0])
     confusion = np.array([shares[tested & (codes == k)].sum(axis=0) for k in range(len(classes))])
     class_error = 1 - confusion.diagonal() / np.where(

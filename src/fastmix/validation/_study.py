@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,10 +11,11 @@ from fastmix._core.estimator import Estimator, clone
 from fastmix._core.folds import Split, as_splits, as_subjects, dealing_order
 from fastmix._core.options import check_integer, is_integer
 from fastmix._core.per_sample import Labels
+from fastmix._core.random import task_streams
 from fastmix._core.resampler import Fold, Resampler
-from fastmix._core.resampling import run_tasks
+from fastmix._core.resampling import Workers
 from fastmix._core.table import Table
-from fastmix._core.typing import Codes, Data, Indices
+from fastmix._core.typing import Codes, Data, Floats, Indices
 from fastmix.classify._linear import training_data
 
 Outcome = TypeVar("Outcome")
@@ -24,8 +26,7 @@ class Study:
     resampler: Resampler
     labels: Labels
     subjects: Codes | None
-    n_threads: int | None
-    progress: bool | None
+    workers: Workers  # which share `resampler`
 
     @classmethod
     def of(
@@ -36,6 +37,7 @@ class Study:
         groups: Data,
         n_threads: int | None,
         progress: bool | None,
+        executor: Any,
     ) -> "Study":
         # Another library's pipeline may want the frame itself, text columns and gaps included.
         keeps_frame = hasattr(X, "columns") and not isinstance(estimator, Estimator)
@@ -45,7 +47,17 @@ class Study:
         else:
             table, labels = training_data(X, y)
         resampler = resampler_for(clone(estimator), table, X if keeps_frame else None)
-        return cls(resampler, labels, as_subjects(groups, table), n_threads, progress)
+        return cls(
+            resampler,
+            labels,
+            as_subjects(groups, table),
+            Workers(resampler, n_threads, progress, executor),
+        )
+
+    def here(self, resampler: Resampler) -> "Study":
+        """The same samples and labels, on our own threads."""
+        workers = Workers(resampler, self.workers.n_threads, self.workers.progress)
+        return replace(self, resampler=resampler, workers=workers)
 
     @property
     def owners(self) -> Codes:
@@ -110,35 +122,82 @@ class Study:
         return replace(self, labels=self.labels._replace(codes=codes))
 
     def run(
-        self, work: Callable[[Fold], Outcome], splits: list[Split], rng: "np.random.Generator"
+        self,
+        work: Callable[[Resampler, Fold], Outcome],
+        splits: list[Split],
+        rng: "np.random.Generator",
     ) -> list[Outcome | None]:
         """`work` on each split. None where the training rows are all of one class."""
-        usable = [i for i, (train, _) in enumerate(splits) if np.ptp(self.labels.codes[train])]
-        outcomes: list[Outcome | None] = [None] * len(splits)
-        for start in range(0, len(usable), self.resampler.sets_at_once):
-            batch = usable[start : start + self.resampler.sets_at_once]
-            for number, outcome in zip(
-                batch, self._run_batch(work, [splits[i] for i in batch], rng), strict=True
-            ):
-                outcomes[number] = outcome
-        return outcomes
+        folds = {
+            number: Fold(self.labels, train, test, self._together(train), None, stream)
+            for number, ((train, test), stream) in enumerate(
+                zip(splits, task_streams(rng, len(splits)), strict=True)
+            )
+            if np.ptp(self.labels.codes[train])
+        }
+        waiting, workers = list(folds.values()), self.workers
+        if workers.are_remote:
+            found = workers.run([partial(_prepare_and_work, work, f) for f in waiting], "resamples")
+        else:
+            found = []
+            for start in range(0, len(waiting), self.resampler.sets_at_once):
+                batch = waiting[start : start + self.resampler.sets_at_once]
+                shared = self.resampler.prepare(
+                    self.labels, [f.train for f in batch], workers.n_threads
+                )
+                tasks = [
+                    partial(_work, work, f._replace(shared=s))
+                    for f, s in zip(batch, shared, strict=True)
+                ]
+                found += workers.run(tasks, "resamples")
+        return list(map(dict(zip(folds, found, strict=True)).get, range(len(splits))))
 
-    def _run_batch(
-        self, work: Callable[[Fold], Outcome], splits: list[Split], rng: "np.random.Generator"
+    def _together(self, train: Indices) -> Codes | None:
+        subjects = self.owners[train]
+        return subjects if np.bincount(subjects).max() > 1 else None
+
+    def repeat(
+        self,
+        task: "Callable[[Study, int, np.random.Generator], Outcome]",
+        n_tasks: int,
+        rng: "np.random.Generator",
+        description: str,
     ) -> list[Outcome]:
-        shared = self.resampler.prepare(self.labels, [train for train, _ in splits], self.n_threads)
-
-        def task(number: int, stream: "np.random.Generator") -> Outcome:
-            train, test = splits[number]
-            subjects = self.owners[train]
-            together = subjects if np.bincount(subjects).max() > 1 else None
-            return work(Fold(self.labels, train, test, together, shared[number], stream))
-
-        return run_tasks(task, len(splits), rng, self.n_threads, self.progress, "resamples")
+        """task(this study on one worker, its number, its own stream), in order."""
+        calls = [
+            partial(_on_one_worker, task, self.labels, self.subjects, number, stream)
+            for number, stream in enumerate(task_streams(rng, n_tasks))
+        ]
+        return self.workers.run(calls, description)
 
     def only_class(self, split: Split) -> Indices:
         """What a training set of one class predicts."""
         return np.full(len(split[1]), self.labels.codes[split[0][0]], np.intp)
+
+
+def predict(resampler: Resampler, fold: Fold) -> tuple[Indices, Floats | None]:
+    return resampler.predict(fold)
+
+
+def _work(work: Callable[[Resampler, Fold], Outcome], fold: Fold, resampler: Resampler) -> Outcome:
+    return work(resampler, fold)
+
+
+def _prepare_and_work(
+    work: Callable[[Resampler, Fold], Outcome], fold: Fold, resampler: Resampler
+) -> Outcome:
+    return work(resampler, fold._replace(shared=resampler.prepare(fold.labels, [fold.train], 1)[0]))
+
+
+def _on_one_worker(
+    task: "Callable[[Study, int, np.random.Generator], Outcome]",
+    labels: Labels,
+    subjects: Codes | None,
+    number: int,
+    stream: "np.random.Generator",
+    resampler: Resampler,
+) -> Outcome:
+    return task(Study(resampler, labels, subjects, Workers(resampler, 1, False)), number, stream)
 
 
 def resampler_for(estimator: Any, table: Table, frame: Any = None) -> Resampler:

@@ -1,0 +1,5 @@
+"""Fitted estimators in files."""
+
+from fastmix._saving._files import load, save
+
+__all__ = ["load", "save"]
