@@ -69,3 +69,20 @@ def test_the_selection_bias_example(public):
 
 def test_the_lung_example(public):
     assert output_of("examples/lung_prognosis.py").count(": concordance 0.") == 3
+
+
+def test_the_manual_builds_with_every_public_name_in_its_reference(tmp_path):
+    command = [sys.executable, "-m", "sphinx", "-W", "-q", "-b", "text", "docs", tmp_path]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    for module in fastmix._SUBMODULES:
+        page = (tmp_path / f"reference/{module}.txt").read_text()
+        assert [name for name in getattr(fastmix, module).__all__ if f".{name}(" not in page] == []
+
+
+def test_the_calls_in_the_migration_table_exist():
+    ours = [line.split("|")[3] for line in (ROOT / "docs/migration.md").read_text().splitlines()[6:]]
+    calls = re.findall(r"`(\w+)\.(\w+)", "".join(ours))
+    assert len(calls) > 30
+    for module, name in calls:
+        assert hasattr(fastmix if module == "fastmix" else getattr(fastmix, module), name)
