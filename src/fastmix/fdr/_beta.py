@@ -7,10 +7,11 @@ import numpy as np
 
 from fastmix._core.options import check_choice, check_integer
 from fastmix._core.random import as_generator, task_streams
+from fastmix._core.table import as_floats
 from fastmix._core.threads import map_tasks, thread_count
 from fastmix._core.typing import Data, Floats, Seed
 from fastmix.fdr._local import TwoGroupsResult
-from fastmix.fdr._pvalues import Ordered, as_scores
+from fastmix.fdr._pvalues import Ordered, as_scores, refuse_outside
 from fastmix.fdr._two_groups import (
     OUTSIDE,
     STRAY_CHANCE,
@@ -49,6 +50,22 @@ class BetaMixtureResult(TwoGroupsResult):
     @property
     def pvalue(self) -> Floats:
         return self._pvalue
+
+    def density(self, p: Data) -> tuple[Floats, Floats]:
+        """The null and non-null parts of the fitted density at `p`; their sum is the mixture.
+
+        P-values that were too small to enter the fit have no part in it.
+        """
+        from scipy.special import betaln
+
+        p = as_floats(p, "p")
+        if ((p < 0) | (p > 1)).any():
+            refuse_outside(p.ravel())
+        inner, (a, b) = p.clip(_CERTAIN, _BELOW_ONE), self.shapes.T
+        logs = (a - 1) * np.log(inner)[..., None] + (b - 1) * np.log1p(-inner)[..., None]
+        flat = ((p >= _CERTAIN) & (p < self._stray)) / (inner * math.log(self._stray / _CERTAIN))
+        non_null = np.exp(logs - betaln(a, b)) @ self.weights + self._flat_share * flat
+        return np.where(np.isnan(p), np.nan, self.pi0), non_null
 
     def _tails(self) -> tuple[Floats, Floats]:
         from scipy.special import betainc

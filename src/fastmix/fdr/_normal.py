@@ -8,6 +8,7 @@ import numpy as np
 
 from fastmix._core.options import check_choice, check_integer
 from fastmix._core.results import read_only
+from fastmix._core.table import as_floats
 from fastmix._core.typing import Data, Floats
 from fastmix.fdr._local import TwoGroupsResult
 from fastmix.fdr._pvalues import Ordered, as_scores
@@ -55,6 +56,22 @@ class LocalFdrResult(TwoGroupsResult):
 
         score = (self.z - self.null_mean) / math.sqrt(self.null_variance)
         return read_only(2 * ndtr(-np.abs(score)) if self._is_signed else ndtr(-score))
+
+    def density(self, z: Data) -> tuple[Floats, Floats]:
+        """The null and non-null parts of the fitted density at `z`; their sum is the mixture.
+
+        Scores that were too extreme to enter the fit have no part in it.
+        """
+        z = as_floats(z, "z")
+        means = np.append(self.null_mean, self.means)
+        variances = np.append(self.null_variance, self.variances)
+        with np.errstate(over="ignore"):
+            normals = np.exp(-((z[..., None] - means) ** 2) / (2 * variances))
+        parts = np.append(self.pi0, self.weights) * normals / np.sqrt(2 * np.pi * variances)
+        centre, near, far = self._flat_ends
+        distance = np.abs(z - centre) if self._is_signed else z - centre
+        flat = ((near < distance) & (distance < far)) / ((far - near) * (1 + self._is_signed))
+        return parts[..., 0], parts[..., 1:].sum(axis=-1) + self._flat_share * flat
 
     def _tails(self) -> tuple[Floats, Floats]:
         from scipy.special import log_ndtr
