@@ -31,6 +31,7 @@ def test_volcano_of_other_tests(three):
     assert_allclose(
         marked(plot.volcano(result), "^")[:, 1], -np.log10(result.pooled_pvalue[called])
     )
+    assert legend_texts(plot.volcano(result))[1] == f"Called ({called.sum()})"
     screen = cox_screen(three.X, three.time, three.event)
     assert_allclose(marked(plot.volcano(screen, fdr=0), "o")[:, 0], screen.coef)
 

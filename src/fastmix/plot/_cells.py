@@ -119,7 +119,7 @@ def draw_tree(ax: Axes, tree: Dendrogram, side: Side, depth: float) -> None:
     branches = LineCollection(
         list(np.stack([along, out] if side == "top" else [out, along], axis=-1)),
         colors=DARK,
-        linewidths=0.7 if n <= 150 else 0.35,
+        linewidths=float(np.clip(100 / n, 0.2, 0.7)),
         rasterized=n > DENSE,
     )
     strip.add_collection(branches, autolim=False)

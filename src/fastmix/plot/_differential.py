@@ -80,6 +80,9 @@ def _name_points(ax: Axes, x: Floats, y: Floats, names: list[str]) -> None:
             continue
         own = own[np.lexsort([-np.abs(x[own]), -y[own]])]
         heights = bottom + (top - bottom) * _spread((y[own] - bottom) / (top - bottom), pitch)
+        # A leader may pass other points, so the one that it ends at is outlined.
+        marker = "v" if is_left else "^"
+        ax.scatter(x[own], y[own], 25, "none", marker=marker, ec="black", lw=0.6, zorder=3)
         leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 1, "shrinkB": 2}
         for i, level in zip(own, heights, strict=True):
             ax.annotate(

@@ -78,7 +78,7 @@ def class_probabilities(
     if min_probability is not None:
         entries.append((ax.axhline(min_probability, **GUIDE), f"Probability {min_probability:g}"))
     ax.vlines(x[starts[1:]] - 1, -0.05, 1.05, color=GREY, linewidth=0.6)
-    margin = max(1, 0.015 * x[-1])
+    margin = max(1, 0.03 * x[-1])
     ax.set(xlim=(-margin, x[-1] + margin), ylim=(-0.05, 1.05))
     middles = x[starts] + (lengths - 1) / 2
     pitch = room(ax)[0] * np.diff(middles).min(initial=x[-1] + 2) / (x[-1] + 2 * margin)
