@@ -97,7 +97,11 @@ def _on_clusters(quick):
     with ExitStack() as stack:
         clients = []
         for n_workers in (2, 1):
-            options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+            options = {
+                "threads_per_worker": 1,
+                "host": "127.0.0.1",
+                "dashboard_address": "127.0.0.1:0",
+            }
             cluster = stack.enter_context(LocalCluster(n_workers=n_workers, **options))
             clients.append(stack.enter_context(Client(cluster)))
         for name, (job, shape, chunks) in jobs.items():

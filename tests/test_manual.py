@@ -81,7 +81,9 @@ def test_the_manual_builds_with_every_public_name_in_its_reference(tmp_path):
 
 
 def test_the_calls_in_the_migration_table_exist():
-    ours = [line.split("|")[3] for line in (ROOT / "docs/migration.md").read_text().splitlines()[6:]]
+    ours = [
+        line.split("|")[3] for line in (ROOT / "docs/migration.md").read_text().splitlines()[6:]
+    ]
     calls = re.findall(r"`(\w+)\.(\w+)", "".join(ours))
     assert len(calls) > 30
     for module, name in calls:

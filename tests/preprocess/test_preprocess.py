@@ -52,6 +52,20 @@ def test_imputation_is_the_literal_one(seed, n, p, k, share, n_threads):
     assert_allclose(pre.knn_impute(X, k, n_threads=n_threads), reference.knn_impute(X, k), 1e-12)
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize("kind", ["many genes", "wide scales", "near copies", "tiny"])
+def test_the_single_precision_screen_loses_no_neighbour(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12, 8300 if kind == "many genes" else 400))
+    if kind == "wide scales":
+        X *= 10.0 ** rng.integers(-12, 12, X.shape[1])
+    if kind == "near copies":
+        X = X[:, :4].repeat(100, axis=1) + 1e-9 * X
+    X[:, -30:][rng.random((12, 30)) < 0.2] = np.nan
+    scale = 2.0**-700 if kind == "tiny" else 1
+    assert_allclose(pre.knn_impute(X * scale, 3) / scale, reference.knn_impute(X, 3), 1e-13)
+
+
 def test_imputation_matches_scikit_learn_on_the_transpose():
     rng = np.random.default_rng(0)
     X = np.where(rng.random((30, 500)) < 0.1, np.nan, rng.normal(size=(30, 500)))

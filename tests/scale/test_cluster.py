@@ -73,12 +73,14 @@ def test_the_data_stays_put(client):
     X.sum().compute()
     before = bytes_moved(client)
     GaussianMixture(3, max_iter=3, tol=0, random_state=0, init_params="k-means++").fit(X)
-    assert 0 < bytes_moved(client) - before < X.nbytes / 50
+    assert bytes_moved(client) - before < X.nbytes / 50
     wide = da.random.default_rng(0).normal(size=(2000, 4000), chunks=(-1, 1000)).persist()
     wide.sum().compute()
     before = bytes_moved(client)
     permutation_test(wide, np.arange(2000) % 2, n_permutations=50)
-    assert 0 < bytes_moved(client) - before < wide.nbytes / 20
+    assert bytes_moved(client) - before < wide.nbytes / 20
+    wide.rechunk((500, -1)).map_blocks(np.sort).sum().compute()
+    assert bytes_moved(client) - before > wide.nbytes / 20  # so the log does see transfers
 
 
 @pytest.mark.parametrize("name", ["permutation_test", "sam", "factors"])

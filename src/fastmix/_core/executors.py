@@ -37,11 +37,16 @@ def _itself(parcel: Parcel) -> Parcel:
     return parcel
 
 
-def send_once(client: Any, contents: Any) -> Any:
-    """A Dask future of a `Parcel`. Unlike scattered data, it survives the loss of a worker."""
+def large_graphs() -> Any:
+    """Dask's advice against large arguments does not apply to what we send just once."""
     import dask
 
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
+
+
+def send_once(client: Any, contents: Any) -> Any:
+    """A Dask future of a `Parcel`. Unlike scattered data, it survives the loss of a worker."""
+    with large_graphs():
         return client.submit(_itself, Parcel(contents), pure=False)
 
 

@@ -19,7 +19,7 @@ Outcome = TypeVar("Outcome")
 Own = Callable[[slice], tuple[Any, ...] | None]
 
 SAMPLES, FEATURES = 0, 1
-BLOCK_BYTES = 2**25
+BLOCK_BYTES = 24 * 2**20
 READABLE = frozenset(np.dtype(code) for code in "dfbBhHiIlLqQ?")
 _SHORTEST_RUN = 2**14  # bytes; shorter reads of a contiguous file waste most of what is fetched
 

@@ -9,6 +9,7 @@ cdef enum:
     WIDE_PROJECT
     WIDE_MEANS
     WIDE_LOADINGS
+    WIDE_AGAIN  # no pass: the last one's sums still hold
 
 
 cdef enum Cycle:
@@ -42,6 +43,7 @@ cdef class FactorFamily(Family):
     cdef double* factor_scores
     cdef double* precisions  # 1 / D after the floors
     cdef double* zeros
+    cdef double* settled  # wide: the shares of the last cycle 1, and then the means that they gave
     cdef double* band_partials  # each: floors hit, log |D^-1| (g), M - I (g, q, q), spare
     cdef double* partials  # tall: totals, then moments; wide: distances, then projections
     cdef double* projected  # wide: the sum of the partials
@@ -61,6 +63,7 @@ cdef class FactorFamily(Family):
     cdef Analyzer analyzer(
         self, Py_ssize_t k, Span band, const double* means, Py_ssize_t n_factors
     ) noexcept nogil
+    cdef bint is_settled(self) noexcept nogil
     cdef int finish_loadings(self) except -1 nogil
     cdef int expect(self, int wide_phase) except -1 nogil
     cdef Py_ssize_t used_size(self) noexcept nogil

@@ -10,9 +10,9 @@ Tall data are cut by samples, and each cycle is one fused pass. Wide data are cu
 and the few projections y are kept between phases.
 """
 
-from libc.math cimport M_PI, log
+from libc.math cimport M_PI, fabs, log
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from fastmix._kernels.blocks cimport (
     STRIP_SAMPLES, Shape, add_products, invert_root, log_product, whiten, with_rows,
@@ -46,6 +46,7 @@ cdef class FactorFamily(Family):
         cdef Samples samples = self.samples
         cdef Py_ssize_t n = samples.n_samples, p = samples.n_features
         self.g, self.p, self.q, self.shared, self.wide = g, p, q, shared, p >= n
+        self.wide |= p >= 2 * TILE_FEATURES and 16 * p >= n
         self.wide &= samples.elsewhere is None and not samples.is_part
         self.n_uniquenesses = 1 if shared else g
         self.head, self.row_size = FactorFamily.layout(2 * self.n_components + extra_head, p)
@@ -74,6 +75,7 @@ cdef class FactorFamily(Family):
         self.precisions = allocate(
             (self.n_uniquenesses + 1) * self.row_size + self.n_chunks * self.partial_size
             + self.projected_size + (self.n_bands + 1) * self.totals_size + g * (1 + 3 * q * q)
+            + self.wide * g * (self.stride + self.row_size)
         )
         self.zeros = self.precisions + self.n_uniquenesses * self.row_size
         self.partials = self.zeros + self.row_size
@@ -83,6 +85,7 @@ cdef class FactorFamily(Family):
         self.half_log_dets = self.band_partials + self.n_bands * self.totals_size
         self.roots = self.half_log_dets + g
         self.inverses, self.solvers = self.roots + g * q * q, self.roots + 2 * g * q * q
+        self.settled = self.solvers + g * q * q
         return 0
 
     @staticmethod
@@ -206,9 +209,32 @@ cdef class FactorFamily(Family):
         if not self.wide:
             self.update_means(span(0, self.p), self.partials + self.totals_size, self.row_size)
         self.cycle = LOADINGS
-        self.expect(WIDE_MEANS)
+        if self.wide and self.is_settled():
+            memcpy(updated + self.head, self.means, g * self.row_size * sizeof(double))
+            self.expect(WIDE_AGAIN)
+        elif self.wide:
+            memcpy(self.settled, self.projected, g * self.stride * sizeof(double))
+            self.expect(WIDE_MEANS)
+            memcpy(self.settled + g * self.stride, updated + self.head, g * self.row_size * 8)
+        else:
+            self.expect(TALL_PASS)
         self.find_solvers()
         return self.finish_loadings()
+
+    cdef bint is_settled(self) noexcept nogil:
+        """Whether the means are already those of the current shares, so cycle 1 needs no pass.
+
+        With many features the shares are soon 0 or 1, and then stop changing.
+        """
+        cdef Py_ssize_t g = self.g, k, i
+        cdef const double* means = self.settled + g * self.stride
+        for k in range(g):
+            for i in range(k * self.stride, k * self.stride + self.samples.n_samples):
+                if not fabs(self.projected[i] - self.settled[i]) <= 1e-18 * self.totals[1 + g + k]:
+                    return False
+            if memcmp(means + k * self.row_size, self.means + k * self.row_size, self.p * 8):
+                return False
+        return True
 
     cdef int finish_loadings(self) except -1 nogil:
         if self.wide:
@@ -224,7 +250,8 @@ cdef class FactorFamily(Family):
             self.sweep(TALL_PASS, self.n_chunks, self.partials, size, self.used_size())
             memcpy(self.totals, self.partials, self.totals_size * sizeof(double))
             return 0
-        self.run(wide_phase, self.n_chunks)
+        if wide_phase != WIDE_AGAIN:
+            self.run(wide_phase, self.n_chunks)
         memcpy(self.projected, self.partials, size * sizeof(double))
         for chunk in range(1, self.n_chunks):
             add_scaled(self.projected, self.partials + chunk * size, 1, size)

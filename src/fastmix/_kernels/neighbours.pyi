@@ -1,15 +1,18 @@
-from fastmix._core.typing import Floats, Indices
-from fastmix._kernels.matrix import Matrix
+from fastmix._core.typing import Array, Floats, Indices
 
 PANEL_WIDTH: int
+TARGET_BLOCK: int
 
-def pack(reference: Matrix, panels: Floats) -> None: ...
+def pack(genes: Floats, middle: Floats, panels: Array) -> None: ...
 def nearest(
-    panels: Floats,
-    X: Floats,
-    genes: Indices,
-    bounds: Indices,
+    genes: Floats,
+    panels: Array,
+    hole_bounds: Indices,
+    holes: Indices,
+    has_value: Array,
+    wanted: Indices,
+    gap_bounds: Indices,
     samples: Indices,
     distances: Floats,
-    values: Floats,
+    chosen: Indices,
 ) -> None: ...

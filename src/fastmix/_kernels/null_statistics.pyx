@@ -57,6 +57,55 @@ cdef inline vec horner(const double* terms, Py_ssize_t stride, vec x) noexcept n
     return result
 
 
+cdef inline void put_on_grid(
+    NullStatistics null, const vec* unit, bint has_missing, bint wants_squares
+) noexcept nogil:
+    cdef Py_ssize_t n = null.X.n_samples, i, v, at
+    cdef vec* values = null.values
+    cdef vec* squares = null.squares
+    cdef vec* present = null.present
+    cdef vec mean[TILE_VECTORS]
+    cdef vec count[TILE_VECTORS]
+    cdef vec norm[TILE_VECTORS]
+    cdef vec value_total[TILE_VECTORS]
+    cdef vec square_total[TILE_VECTORS]
+    cdef vec x
+    cdef double rounder = 1.5 * ldexp(grid(n), 52)
+    for v in range(TILE_VECTORS):
+        mean[v] = norm[v] = value_total[v] = square_total[v] = splat(0)
+        count[v] = splat(0 if has_missing else n)
+    for i in range(n):
+        for v in range(TILE_VECTORS):
+            x = values[i * TILE_VECTORS + v]
+            if has_missing:
+                present[i * TILE_VECTORS + v] = if_present(x, splat(1))
+                count[v] += if_present(x, splat(1))
+            mean[v] += if_present(x, x) if has_missing else x
+    for v in range(TILE_VECTORS):
+        mean[v] = mean[v] / count[v] if null.form != SIGNED else splat(0)
+    for i in range(n):
+        for v in range(TILE_VECTORS):
+            x = values[i * TILE_VECTORS + v] - mean[v]
+            x = if_present(x, x) if has_missing else x
+            norm[v] = vfma(x, x, norm[v])
+    for v in range(TILE_VECTORS):
+        norm[v] = splat(1) / vsqrt(norm[v])
+    for i in range(n):
+        for v in range(TILE_VECTORS):
+            at = i * TILE_VECTORS + v
+            x = values[at] - mean[v]
+            x = vfma(if_present(x, x) if has_missing else x, norm[v], splat(rounder)) - rounder
+            values[at] = x
+            value_total[v] += x
+            if wants_squares:
+                x = vfma(x, x, splat(rounder)) - rounder
+                squares[at] = x
+                square_total[v] += x
+    for v in range(TILE_VECTORS):
+        null.n_present[v], null.fudge[v] = count[v], norm[v] * null.s0 / unit[v]
+        null.value_total[v], null.square_total[v] = value_total[v], square_total[v]
+
+
 @cython.final
 cdef class NullStatistics:
     """Scratch and state for one thread.
@@ -97,56 +146,27 @@ cdef class NullStatistics:
 
     cdef void load(self, const Py_ssize_t* features, Py_ssize_t width) noexcept nogil:
         """Standardise up to TILE features. Lanes beyond `width` hold nothing of use."""
-        cdef Py_ssize_t n = self.X.n_samples, i, v, at
-        cdef vec* values = self.values
+        cdef Py_ssize_t n = self.X.n_samples, i
         cdef vec origin[TILE_VECTORS]
         cdef vec unit[TILE_VECTORS]
-        cdef vec mean[TILE_VECTORS]
-        cdef vec count[TILE_VECTORS]
-        cdef vec norm[TILE_VECTORS]
-        cdef vec value_total[TILE_VECTORS]
-        cdef vec square_total[TILE_VECTORS]
-        cdef vec x, square
-        cdef double rounder = 1.5 * ldexp(grid(n), 52)
-        cdef bint centred = self.form != SIGNED, in_order = True
+        cdef bint in_order = True
         if width < TILE:
-            memset(values, 0, n * TILE * sizeof(double))
+            memset(self.values, 0, n * TILE * sizeof(double))
         for i in range(width):
             in_order &= features[i] == features[0] + i
         self.X.read(
             span(0, n), span(features[0], width) if in_order else picked(features, width),
-            <double*>values, TILE,
+            <double*>self.values, TILE,
         )
-        self.has_missing = rescale_tile(values, n, TILE_VECTORS, centred, origin, unit)
-
-        for v in range(TILE_VECTORS):
-            mean[v] = count[v] = norm[v] = value_total[v] = square_total[v] = splat(0)
-        for i in range(n):
-            for v in range(TILE_VECTORS):
-                x = values[i * TILE_VECTORS + v]
-                self.present[i * TILE_VECTORS + v] = if_present(x, splat(1))
-                count[v] += if_present(x, splat(1))
-                mean[v] += if_present(x, x)
-        for v in range(TILE_VECTORS):
-            mean[v] = mean[v] / count[v] if centred else splat(0)
-        for i in range(n):
-            for v in range(TILE_VECTORS):
-                at = i * TILE_VECTORS + v
-                values[at] = if_present(values[at], values[at] - mean[v])
-                norm[v] += values[at] * values[at]
-        for v in range(TILE_VECTORS):
-            norm[v] = splat(1) / vsqrt(norm[v])
-        for i in range(n):
-            for v in range(TILE_VECTORS):
-                at = i * TILE_VECTORS + v
-                x = (values[at] * norm[v] + rounder) - rounder
-                square = (x * x + rounder) - rounder
-                values[at], self.squares[at] = x, square
-                value_total[v] += x
-                square_total[v] += square
-        for v in range(TILE_VECTORS):
-            self.n_present[v], self.fudge[v] = count[v], norm[v] * self.s0 / unit[v]
-            self.value_total[v], self.square_total[v] = value_total[v], square_total[v]
+        self.has_missing = rescale_tile(
+            self.values, n, TILE_VECTORS, self.form != SIGNED, origin, unit
+        )
+        if self.has_missing:
+            put_on_grid(self, unit, True, True)
+        elif self.form == WELCH:
+            put_on_grid(self, unit, False, True)
+        else:
+            put_on_grid(self, unit, False, False)
 
     cdef void compute(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         """Fill `statistics` and `scores` for up to `stretch` relabellings; NaN where undefined."""

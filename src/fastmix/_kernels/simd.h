@@ -31,6 +31,7 @@
 #define FM_VECTOR __attribute__((vector_size(8 * FM_LANES), aligned(8), may_alias))
 typedef double fm_vec FM_VECTOR;
 typedef int64_t fm_ivec FM_VECTOR;
+typedef float fm_floats __attribute__((vector_size(8 * FM_LANES), aligned(4), may_alias));
 
 #define fm_bits(x) ((fm_ivec)(x))
 #define fm_from_bits(x) ((fm_vec)(x))
@@ -78,6 +79,23 @@ FM_INLINE unsigned fm_lanes_at_least(fm_vec a, fm_vec b) {
     return FM_X86(movemask)((fm_vec)(a >= b));
 #else
     return (a[0] >= b[0]) | (a[1] >= b[1]) << 1;
+#endif
+}
+
+/* Single precision only ever bounds a result that is then found in double. */
+FM_INLINE fm_floats fm_splat_floats(float x) { return x - (fm_floats){0}; }
+
+FM_INLINE fm_floats fm_one_if_not_zero(fm_floats x) {
+    return (fm_floats)((x != 0) & (__typeof__(x != 0))fm_splat_floats(1));
+}
+
+FM_INLINE unsigned fm_floats_at_least(fm_floats a, fm_floats b) {
+#if FM_LANES == 8
+    return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ);
+#elif FM_LANES == 4
+    return _mm256_movemask_ps((fm_floats)(a >= b));
+#else
+    return (a[0] >= b[0]) | (a[1] >= b[1]) << 1 | (a[2] >= b[2]) << 2 | (a[3] >= b[3]) << 3;
 #endif
 }
 

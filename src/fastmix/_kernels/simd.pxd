@@ -8,6 +8,7 @@ from libc.stdint cimport int64_t, uintptr_t
 cdef extern from "simd.h" nogil:
     ctypedef double vec "fm_vec"
     ctypedef int64_t ivec "fm_ivec"
+    ctypedef float floats "fm_floats"
     enum:
         LANES "FM_LANES"
         REGISTERS "FM_REGISTERS"
@@ -22,6 +23,9 @@ cdef extern from "simd.h" nogil:
     ivec at_least "fm_at_least"(vec a, vec b)
     ivec equal "fm_equal"(vec a, vec b)
     unsigned lanes_at_least "fm_lanes_at_least"(vec a, vec b)
+    floats splat_floats "fm_splat_floats"(float x)
+    floats one_if_not_zero "fm_one_if_not_zero"(floats x)
+    unsigned floats_at_least "fm_floats_at_least"(floats a, floats b)
     vec where "fm_where"(ivec mask, vec a, vec b)
     vec vabs "fm_abs"(vec x)
     vec vmax "fm_max"(vec a, vec b)

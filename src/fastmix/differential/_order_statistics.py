@@ -1,6 +1,6 @@
 """Sorted null statistics for SAM, one bounded batch of relabellings at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -77,11 +77,13 @@ class SortedNulls:
             self.bar.advance(len(rows))
             yield rows
 
-    def expected_and_reaching(self, thresholds: list[Floats]) -> tuple[Floats, list[Array]]:
+    def expected_and_reaching(
+        self, thresholds: Callable[[], list[Floats]]
+    ) -> tuple[Floats, list[Array]]:
         """The mean of each order statistic, and how many null values reach each threshold."""
-        total, histogram = self._accumulate(rank_table(np.sort(np.concatenate(thresholds))))
-        ascending, counts = np.sort(np.concatenate(thresholds)), reaching(histogram)
-        return total / self.plan.size, [counts[ascending.searchsorted(t)] for t in thresholds]
+        total, histogram = self._accumulate(rank_table(np.sort(np.concatenate(thresholds()))))
+        ascending, counts = np.sort(np.concatenate(thresholds())), reaching(histogram)
+        return total / self.plan.size, [counts[ascending.searchsorted(t)] for t in thresholds()]
 
     def _accumulate(self, ranks: RankTable) -> tuple[Floats, Array]:
         total = np.zeros(np.count_nonzero(self.usable))

@@ -56,13 +56,17 @@ def _count_nulls(
 ) -> tuple[Floats, NullCounts]:
     """`margin` is the least |value| that ties with each |statistic|."""
     is_up = ascending > 0
-    floors = np.where(is_up, margin, 2 * ascending.clip(min=-1e300) + margin)
-    ceilings = np.where(is_up, 2 * ascending.clip(max=1e300) - margin, -margin)
-    thresholds = [floors, ceilings, np.where(is_up, -margin, margin)]
+
+    def thresholds() -> list[Floats]:
+        """Made when needed, since they would take as much room as three relabellings."""
+        floors = np.where(is_up, margin, 2 * ascending.clip(min=-1e300) + margin)
+        ceilings = np.where(is_up, 2 * ascending.clip(max=1e300) - margin, -margin)
+        return [floors, ceilings, np.where(is_up, -margin, margin)]
+
     expected, (above, beyond, mirrored) = nulls.expected_and_reaching(thresholds)
     total = len(ascending) * nulls.plan.size
     mirrored = np.where(is_up, total - mirrored, mirrored) * (nulls.null.design.df1 == 1)
-    return expected, NullCounts(above, total - beyond, mirrored, floors, ceilings)
+    return expected, NullCounts(above, total - beyond, mirrored, *thresholds()[:2])
 
 
 def _mean_false_count(null_count: Array, n_called: Array, plan: Plan) -> Floats:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmix._core.store import SAMPLES, Store
-from fastmix._core.threads import spread
-from fastmix._core.typing import Array, Codes, Floats
+from fastmix._core.store import SAMPLES, Store, slices
+from fastmix._core.threads import map_tasks, spread
+from fastmix._core.typing import Array, Codes, Floats, Indices
 from fastmix._kernels.family import Assignment, Family
 from fastmix._kernels.gaussian import GaussianFamily, Structure
 from fastmix._kernels.matrix import Matrix
@@ -18,6 +18,7 @@ from fastmix._kernels.seeding import Nearest
 from fastmix._kernels.tails import Tails
 
 LONGEST = 2**21  # samples; more are taken in blocks, so that starts hold nothing for each sample
+_PIECE = 2**14  # samples that stay in cache while several centres are measured
 
 
 class NearestOf(NamedTuple):
@@ -110,63 +111,86 @@ def samples_of(
     return samples
 
 
-def _ask_block(
-    question: str,
-    scaling: _Scaling,
-    by_distance: bool,
-    centres: Floats,
-    block: Array,
-    weights: Floats | None,
-    argument: Floats,
-) -> Floats:
-    nearest = Nearest(scaling.samples(block, weights), by_distance)
-    nearest.potentials(centres, adds=True)
-    return getattr(nearest, question)(argument)
+@dataclass
+class _Question:
+    """What a block's `Nearest` would answer, once it has been given the centres so far."""
+
+    scaling: _Scaling
+    by_distance: bool
+    centres: Floats
+    n_workers: int
+
+    def _nearest(self, block: Array, weights: Floats | None) -> Nearest:
+        nearest = Nearest(self.scaling.samples(block, weights), self.by_distance)
+        nearest.potentials(self.centres, adds=True)
+        return nearest
+
+    def potentials(self, candidates: Floats, block: Array, weights: Floats | None) -> Floats:
+        """Shaped (pieces, candidates)."""
+
+        def of_piece(rows: slice) -> Floats:
+            own = None if weights is None else weights[rows]
+            return self._nearest(block[rows], own).potentials(candidates)
+
+        return np.array(map_tasks(of_piece, slices(0, len(block), _PIECE), self.n_workers))
+
+    def draw(
+        self, block: Array, weights: Floats | None, firsts: Indices, targets: Floats
+    ) -> Floats:
+        pieces = (slice(first, first + _PIECE) for first in firsts)
+        return np.vstack(
+            [
+                self._nearest(block[rows], None if weights is None else weights[rows]).draw(target)
+                for rows, target in zip(pieces, targets[:, None], strict=True)
+            ]
+        )
 
 
 class NearestInBlocks:
-    """The kernel's `Nearest`, but keeping only the centres and each block's potential."""
+    """The kernel's `Nearest`, but keeping only the centres and the potential of each piece."""
 
-    def __init__(self, blocks: Blocks, by_distance: bool) -> None:
-        self._blocks, self._by_distance = blocks, by_distance
-        self._centres, self._parts = (
-            np.empty((0, blocks.store.shape[1])),
-            blocks.store.parts(SAMPLES),
-        )
-        weights = blocks.weights
-        self._potentials = np.array(
-            [p.stop - p.start if weights is None else weights[p].sum() for p in self._parts], float
-        )
-
-    def _ask(self, question: str, arguments: dict[int, Floats]) -> list[Floats]:
-        """`arguments` is for the blocks to be asked, by their first row."""
-        blocks = self._blocks
-        answers = blocks.store.map(
-            SAMPLES,
-            partial(_ask_block, question, blocks.scaling, self._by_distance, self._centres),
-            lambda p: (blocks.weights_of(p), arguments[p.start]) if p.start in arguments else None,
-        )
-        return [answer for _, answer in answers]
+    def __init__(self, blocks: Blocks, by_distance: bool, n_workers: int) -> None:
+        self._blocks, (n, p) = blocks, blocks.store.shape
+        self._question = _Question(blocks.scaling, by_distance, np.empty((0, p)), n_workers)
+        parts = blocks.store.parts(SAMPLES)
+        self._firsts = np.concatenate([np.arange(part.start, part.stop, _PIECE) for part in parts])
+        self._potentials: Floats = np.diff(self._firsts, append=n).astype(np.float64)
+        if blocks.weights is not None:
+            self._potentials = np.add.reduceat(blocks.weights, self._firsts)
 
     def draw(self, targets: Floats) -> Floats:
-        ends = self._potentials.cumsum()
-        homes = ends.searchsorted(targets, "right").clip(max=self._potentials.nonzero()[0][-1])
-        within = targets - (ends - self._potentials)[homes]
-        drawn = np.empty((len(targets), self._centres.shape[1]))
-        drawn[homes.argsort(kind="stable")] = np.vstack(
-            self._ask("draw", {self._parts[home].start: within[homes == home] for home in homes})
+        ends, order = self._potentials.cumsum(), targets.argsort()
+        homes = ends.searchsorted(targets[order], "right").clip(
+            max=self._potentials.nonzero()[0][-1]
         )
-        return drawn
+        firsts, within = self._firsts[homes], targets[order] - (ends - self._potentials)[homes]
+
+        def own(part: slice) -> tuple[Any, ...] | None:
+            here = (part.start <= firsts) & (firsts < part.stop)
+            return (
+                (self._blocks.weights_of(part), firsts[here] - part.start, within[here])
+                if here.any()
+                else None
+            )
+
+        drawn = [rows for _, rows in self._blocks.store.map(SAMPLES, self._question.draw, own)]
+        return np.vstack(drawn)[order.argsort()]
 
     def add_best(self, candidates: Floats) -> tuple[int, float]:
-        potentials = np.array(self._ask("potentials", {p.start: candidates for p in self._parts}))
+        blocks, question = self._blocks, self._question
+        answers = blocks.store.map(
+            SAMPLES,
+            partial(question.potentials, candidates),
+            lambda part: (blocks.weights_of(part),),
+        )
+        potentials = np.vstack([answer for _, answer in answers])
         best = int(potentials.sum(axis=0).argmin())
-        self._centres = np.vstack([self._centres, candidates[best]])
+        question.centres = np.vstack([question.centres, candidates[best]])
         self._potentials = potentials[:, best]
         return best, float(self._potentials.sum())
 
 
-def nearest_for(samples: Samples, by_distance: bool) -> Nearest | NearestInBlocks:
+def nearest_for(samples: Samples, by_distance: bool, n_workers: int) -> Nearest | NearestInBlocks:
     if isinstance(samples.elsewhere, Blocks):
-        return NearestInBlocks(samples.elsewhere, by_distance)
+        return NearestInBlocks(samples.elsewhere, by_distance, n_workers)
     return Nearest(samples, by_distance)

@@ -61,6 +61,7 @@ class Partitioner:
         self, units: Units, n_components: int, n_workers: int, robust: bool = False
     ) -> None:
         self._units, self._has_enough, self._robust = units, False, robust
+        self._n_workers = n_workers
         self._sketched: tuple[Floats, Floats] | None = None
         self._samples, self._shape = units.samples, (n_components, units.samples.n_features)
         self._family = GaussianFamily(
@@ -98,7 +99,10 @@ class Partitioner:
     def seeds(self, rng: "np.random.Generator", by_distance: bool = True) -> Floats:
         """Distinct samples, drawn by k-means++ or else by weight alone."""
         g = self._shape[0]
-        centres, nearest = np.empty(self._shape), nearest_for(self._samples, by_distance)
+        centres, nearest = (
+            np.empty(self._shape),
+            nearest_for(self._samples, by_distance, self._n_workers),
+        )
         draws = rng.random((g, 2 + int(math.log(g)) if by_distance else 1))
         potential = self._samples.total_weight
         for k in range(g):

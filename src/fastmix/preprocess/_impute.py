@@ -8,19 +8,31 @@ from fastmix._core.options import check_integer
 from fastmix._core.progress import Progress
 from fastmix._core.table import Table, non_finite_error
 from fastmix._core.threads import cut, map_tasks, thread_count
-from fastmix._core.typing import Array, Data, Floats
+from fastmix._core.typing import Array, Data, Floats, Indices
 from fastmix._kernels import neighbours
-from fastmix._kernels.matrix import Matrix
 from fastmix.preprocess._base import Transformer, by_rows
 
-_TARGET_VALUES = 2**15  # genes filled together x samples; they stay in L2
+
+def _largest(values: Floats) -> float:
+    return max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
 
 
-def _panels(reference: Array) -> Floats:
-    n, p = reference.shape
-    panels = np.zeros((-(-p // neighbours.PANEL_WIDTH), n + 1, 2 * neighbours.PANEL_WIDTH))
-    neighbours.pack(Matrix(reference), panels)
-    return panels
+def _searchable(reference: Floats) -> tuple[Floats, Array, Indices, Indices]:
+    """The kernel's genes, panels and holes."""
+    (n, p), width = reference.shape, neighbours.PANEL_WIDTH
+    n_panels, largest = -(-p // width), _largest(reference)
+    genes = np.empty((p, -(-n // 8) * 8))
+    genes[:, n:] = np.nan
+    # A power of two changes no digit.
+    np.multiply(reference.T, 2.0 ** -max(int(np.frexp(largest)[1]), -1000), out=genes[:, :n])
+    some = np.sort(genes[:: -(-p // 200), :n], axis=0)
+    middle = np.nan_to_num(some[np.count_nonzero(some == some, axis=0) // 2, np.arange(n)])
+    spacious = np.zeros(n_panels * (n + 2) * width + 16, np.float32)
+    aligned = spacious[-spacious.ctypes.data % 64 // 4 :][: len(spacious) - 16]
+    panels = aligned.reshape(n_panels, n + 2, width)
+    neighbours.pack(genes, middle, panels)
+    lacking, holes = np.divmod(np.flatnonzero(np.isnan(genes[:, :n])), n)
+    return genes, panels, lacking.searchsorted(np.arange(n_panels * width + 1)), np.append(holes, 0)
 
 
 class KNNImputer(Transformer):
@@ -43,7 +55,7 @@ class KNNImputer(Transformer):
     def _learn(self, table: Table) -> dict[str, Any]:
         check_integer("k", self.k)
         reference = by_rows(table, lambda *_: None, self.n_threads)
-        if np.fmax.reduce(np.abs(reference), axis=None, initial=0) > 1e150:
+        if _largest(reference) > 1e150:
             raise non_finite_error(table, allow_missing=True)
         return {"_reference": reference}
 
@@ -57,28 +69,37 @@ class KNNImputer(Transformer):
         genes = np.flatnonzero(gaps.any(axis=0))
         if len(genes) == 0:
             return filled
-        panels, k, sample_means = (
-            _panels(self._reference),
-            min(check_integer("k", self.k), p),
-            np.nanmean(filled, axis=1),
-        )
-        n_workers = thread_count(self.n_threads, 3.0 * n * p * len(genes))
-        parts = cut(len(genes), min(_TARGET_VALUES // n, 10**9 // (n * p)), n_workers, multiple=8)
-
-        donors = filled.copy()  # a filled gap must not fill another
+        searchable, k = _searchable(self._reference), min(check_integer("k", self.k), p)
+        n_workers = thread_count(self.n_threads, 2.0 * n * p * len(genes))
+        parts = cut(len(genes), neighbours.TARGET_BLOCK, multiple=6)
+        has_value = np.logical_not(gaps.T, order="C")
 
         def fill(part: slice) -> None:
-            targets, samples = (
-                np.ascontiguousarray(axis) for axis in gaps[:, genes[part]].T.nonzero()
-            )
+            targets, samples = np.divmod(np.flatnonzero(~has_value[genes[part]]), len(gaps))
             bounds = targets.searchsorted(np.arange(part.stop - part.start + 1))
-            distances, values = np.full((len(samples), k), np.inf), np.zeros((len(samples), k))
-            neighbours.nearest(panels, donors, genes[part], bounds, samples, distances, values)
-            n_found = np.isfinite(distances).sum(axis=1)
-            means = values.sum(axis=1) / np.maximum(n_found, 1)
-            filled[samples, genes[part][targets]] = np.where(
-                n_found > 0, means, sample_means[samples]
+            distances, chosen = (
+                np.full((len(samples), k), np.inf),
+                np.zeros((len(samples), k), np.intp),
             )
+            neighbours.nearest(
+                *searchable,
+                has_value.view(np.uint8),
+                genes[part],
+                bounds,
+                samples,
+                distances,
+                chosen,
+            )
+            found = distances < np.inf
+            totals, n_found = (
+                filled.take(samples[:, None] * p + chosen).sum(axis=1, where=found),
+                found.sum(axis=1),
+            )
+            if not n_found.all():
+                totals[n_found == 0] = np.mean(
+                    filled[lone := samples[n_found == 0]], axis=1, where=~gaps[lone]
+                )
+            filled[samples, genes[part][targets]] = totals / np.maximum(n_found, 1)
             bar.advance()
 
         with Progress(self.progress, len(parts), "genes") as bar:
