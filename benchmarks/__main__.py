@@ -25,6 +25,7 @@ SUITES = (
     "survival",
     "preprocess",
     "hot_loops",
+    "every_call",
     "resources",
     "scale",
 )

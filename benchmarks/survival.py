@@ -128,6 +128,7 @@ def cases(quick):
     yield _cox(150, 5, False, "efron")
     yield _cox(150, 5, True, "breslow")
     yield _cox(300 if quick else 5000, 20, True, "efron")
+    yield _cox(*(100, 11) if quick else (2003, 101), False, "efron")
     for n in [150] if quick else [150, 50_000]:
         yield from _curves(n)
         yield _cure(n)

@@ -61,7 +61,8 @@ def test_the_single_precision_screen_loses_no_neighbour(kind):
         X *= 10.0 ** rng.integers(-12, 12, X.shape[1])
     if kind == "near copies":
         X = X[:, :4].repeat(100, axis=1) + 1e-9 * X
-    X[:, -30:][rng.random((12, 30)) < 0.2] = np.nan
+    n_gappy = 2400 // X.shape[1] * 5 + 2
+    X[:, -n_gappy:][rng.random((12, n_gappy)) < 0.2] = np.nan
     scale = 2.0**-700 if kind == "tiny" else 1
     assert_allclose(pre.knn_impute(X * scale, 3) / scale, reference.knn_impute(X, 3), 1e-13)
 

@@ -172,6 +172,7 @@ for job in jobs:
 """
 
 
+@pytest.mark.memory_cap
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this cap")
 def test_a_file_four_times_a_hard_memory_cap(tmp_path):
     X = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", np.float32, (2000, 50_000))

@@ -156,3 +156,14 @@ def test_a_determined_column_is_refused():
     X, time, event = cohort(np.random.default_rng(0), 30, 2)
     with pytest.raises(ValueError, match="cannot be estimated"):
         cox(np.c_[X, X.sum(axis=1)], time, event)
+
+
+@pytest.mark.parametrize("n", [40, 200_000])
+def test_a_column_without_information_is_named_at_any_size(n):
+    rng = np.random.default_rng(0)
+    X, time, strata = rng.normal(size=(n, 2)), rng.random(n), np.arange(n) % 3
+    for column in (X @ [0.3, 0.7], strata):
+        with pytest.raises(ValueError, match="of 2 cannot be estimated"):
+            cox(np.c_[X, column], time, np.ones(n), strata=strata)
+    nearly = X[:, 0] + 1e-4 * rng.normal(size=n)
+    assert cox(np.c_[X, nearly], time, np.ones(n)).converged

@@ -30,14 +30,14 @@ class Run:
     converged: bool
     collapsed: bool
 
-    @property
-    def merit(self) -> tuple[bool, bool, float]:
+    def merit(self, digits: int = 6) -> tuple[bool, bool, float]:
         """A collapsed run loses to any other, however high its likelihood.
 
         Runs that differ by rounding alone tie, so that the order of components does not hang on it.
         """
-        is_finite = math.isfinite(self.trace[-1])
-        return is_finite, not self.collapsed, round(float(self.trace[-1]), 6) if is_finite else 0.0
+        total = float(self.trace[-1])
+        is_finite = math.isfinite(total)
+        return is_finite, not self.collapsed, (total * 10**digits + 0.5) // 1 if is_finite else 0.0
 
 
 def climb(ascent: Ascent, n_steps: int, bar: Progress | None = None) -> list[Floats]:
@@ -62,8 +62,6 @@ def run_from(family: Family, start: Floats, stopping: Stopping, bar: Progress | 
     least_remaining = stopping.least_remaining if stopping.least_step is None else 0
     ascent = Ascent(family, start, stopping.accelerate, stopping.least_step or 0, least_remaining)
     pieces = climb(ascent, stopping.max_iter, bar)
-    if bar is not None:
-        bar.advance(stopping.max_iter - ascent.n_steps)
     ascent.write(start)
     log_likelihood = family.update(start, None)
     trace = np.concatenate([*pieces, [log_likelihood]])
@@ -88,7 +86,7 @@ def best_run(starts: Sequence[Callable[[], Run]], n_workers: int) -> Run:
 
     def work(task: int, worker: int) -> None:
         run = starts[task]()
-        entry = (run.merit, -task, run)
+        entry = (run.merit(), -task, run)
         leaders[worker] = max(entry, leaders.get(worker, entry), key=lambda entry: entry[:2])
 
     for_each(work, len(starts), n_workers)

@@ -1,14 +1,16 @@
 """Per-feature moments within groups of samples."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmix._core.per_feature import Joined
 from fastmix._core.store import FEATURES, Store
+from fastmix._core.table import Table, non_finite_error, require_squarable
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.typing import Array, Codes, Floats, Indices
 from fastmix._kernels import moments as kernel
@@ -59,6 +61,13 @@ class Moments(NamedTuple):
     has_missing: bool
     has_infinite: bool
 
+    def require_complete(self, table: Table) -> None:
+        """For a multivariate fit, whose arithmetic follows the scale of its widest feature."""
+        if self.has_missing or self.has_infinite:
+            raise non_finite_error(table)
+        if (widest := self.unit.max()) > 1e-300 or np.nan_to_num(self.mean).any():
+            require_squarable(widest)
+
 
 def group_moments(
     values: Array | Store,
@@ -100,7 +109,10 @@ def group_moments(
 
     cost = 4 * (3 * n_samples + len(groups.members)) * n_features
     n_workers = thread_count(n_threads, cost)
-    flags = set(map_tasks(run, cut(n_features, 10**8 * n_features // cost, n_workers), n_workers))
-    has_missing = any(flag & kernel.MISSING for flag in flags)
-    has_infinite = any(flag & kernel.INFINITE for flag in flags)
+    if n_workers == 1 and cost < 1e8:
+        found = run(slice(None))
+    else:
+        parts = cut(n_features, 10**8 * n_features // cost, n_workers)
+        found = reduce(or_, map_tasks(run, parts, n_workers))
+    has_missing, has_infinite = found & kernel.MISSING > 0, found & kernel.INFINITE > 0
     return Moments(origin, unit, mean, squares, count, has_missing, has_infinite)

@@ -16,9 +16,10 @@ def is_integer(value: Any) -> bool:
     return isinstance(value, _INTEGERS) and not isinstance(value, bool)
 
 
-def check_integer(name: str, value: Any, least: int = 1) -> int:
-    if not is_integer(value) or value < least:
-        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
+def check_integer(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    if not (is_integer(value) and least <= value <= most):
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be an integer {span}; got {value!r}.")
     return int(value)
 
 

@@ -148,12 +148,13 @@ def as_labels(values: Data, name: str, table: Table) -> Labels:
 
 
 def read_labels(values: Data, name: str) -> Labels:
-    array = _label_array(values, name)
+    is_plain = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuU"
+    array = values if is_plain else _label_array(values, name)
     try:
         classes = np.unique(array)
     except TypeError as error:
         raise ValueError(f"{name} must hold strings, integers, booleans or categories.") from error
-    return Labels(classes, np.searchsorted(classes, array).astype(np.int32))
+    return Labels(classes, classes.searchsorted(array).astype(np.int32))
 
 
 def as_contrast(values: Data, name: str, table: Table, reference: Any = None) -> Labels:

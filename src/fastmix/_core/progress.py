@@ -2,19 +2,23 @@
 
 import sys
 import threading
+from collections.abc import Iterator
 from time import monotonic
 from typing import Any, Self
 
 from fastmix._core.options import check_flag
-from fastmix._core.threads import is_nested
+from fastmix._core.threads import checkpoint, is_nested
 
 _PATIENCE = 2.0  # seconds
 
 
 class Progress:
-    """`show=None` waits, and then draws only on a terminal or in a notebook. Thread-safe."""
+    """`show=None` waits, and then draws only on a terminal or in a notebook. Thread-safe.
 
-    def __init__(self, show: bool | None, total: float, description: str) -> None:
+    Without a `total` it only counts.
+    """
+
+    def __init__(self, show: bool | None, total: float | None, description: str) -> None:
         self.show = show if show is None else check_flag("progress", show)
         if is_nested():
             self.show = False
@@ -37,7 +41,7 @@ class Progress:
             if self._bar is None and self.show is not False and monotonic() >= self._due:
                 self._open()
             if self._bar is not None:
-                self._bar.update(min(self._done, self._total) - self._bar.n)
+                self._bar.update(min(self._done, self._total or self._done) - self._bar.n)
 
     def _open(self) -> None:
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
@@ -50,5 +54,16 @@ class Progress:
                 total=self._total,
                 initial=self._done,
                 leave=False,
-                bar_format="{l_bar}{bar}| {remaining} left",
+                bar_format="{l_bar}{bar}| {remaining} left"
+                if self._total
+                else "{desc}: {n:.0f} [{elapsed}]",
             )
+
+
+def counted(steps: range, show: bool | None, description: str) -> Iterator[int]:
+    """`steps`, under a bar."""
+    with Progress(show, len(steps), description) as bar:
+        for step in steps:
+            yield step
+            bar.advance()
+            checkpoint()

@@ -1,6 +1,6 @@
 """The base of every frozen result."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -32,10 +32,10 @@ class Result:
     """Fields cannot be reassigned, and arrays among them are read-only."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if isinstance(value, np.ndarray):
-                object.__setattr__(self, field.name, read_only(value))
+        state = vars(self)
+        for name, value in state.items():
+            if type(value) is np.ndarray:
+                state[name] = read_only(value)
 
     def _summary(self) -> str:
         raise NotImplementedError
@@ -64,5 +64,5 @@ class Result:
 def read_only(array: Array) -> Array:
     """A view, so that an array that belongs to the caller keeps its flag."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

@@ -11,6 +11,7 @@ from fastmix._core.store import BLOCK_BYTES, FEATURES, READABLE, Store
 from fastmix._core.typing import Array, Data
 
 _SHOWN_NAMES = 5
+_RESCALE = "X has values too large or too small to square. Rescale it."
 
 
 class Table(NamedTuple):
@@ -95,7 +96,7 @@ def _column_names_of(X: Any) -> Array | None:
 
 def _column_names(frame: Any) -> Array:
     is_pandas = hasattr(frame, "iloc")
-    return frame.columns.to_numpy(object) if is_pandas else np.fromiter(frame.columns, object)
+    return np.asarray(frame.columns, object) if is_pandas else np.fromiter(frame.columns, object)
 
 
 def _as_array(values: Data, name: str) -> Array:
@@ -127,8 +128,9 @@ def as_floats(values: Data, name: str, copy: bool = False) -> Array:
 
 def _frame_values(frame: Any, name: str) -> Array:
     is_pandas = hasattr(frame, "iloc")
-    dtypes = set(frame.dtypes)
-    if all(_is_plain_number(dtype, is_pandas) for dtype in dtypes):
+    dtypes = frame.dtypes.tolist() if is_pandas else frame.dtypes
+    one_of_each = dict(zip(map(type, dtypes), dtypes, strict=True)).values()
+    if all(_is_plain_number(dtype, is_pandas) for dtype in one_of_each):
         values: Array = frame.to_numpy()
         if values.dtype != object:
             return values
@@ -203,6 +205,21 @@ def require_finite(table: Table) -> None:
         raise non_finite_error(table)
 
 
+def require_squarable(spread: Any) -> None:
+    """For methods that square these ranges or deviations, or divide by them. Zero is a constant."""
+    if np.any((spread > 1e150) | ((spread > 0) & (spread < 1e-140))):
+        raise NonFiniteError(_RESCALE)
+
+
+def require_moderate(table: Table) -> None:
+    """`require_finite`, for a fit that will also square X."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        spread = np.float64(table.values.max()) - np.float64(table.values.min())
+    if not np.isfinite(spread):
+        raise non_finite_error(table)
+    require_squarable(spread)
+
+
 def _first_bad(allow_missing: bool, values: Array) -> tuple[int, int, float] | None:
     step = max(1, 2**20 // values.shape[1])
     for start in range(0, len(values), step):
@@ -231,7 +248,7 @@ def non_finite_error(table: Table, allow_missing: bool = False) -> NonFiniteErro
     """Word the error, once a kernel has met a value that it cannot use."""
     search: Any = _first_bad_in_store if isinstance(table.values, Store) else _first_bad
     if (bad := search(allow_missing, table.values)) is None:
-        return NonFiniteError("X has values too large or too small to square. Rescale it.")
+        return NonFiniteError(_RESCALE)
     row, column, value = bad
     where = f"row {row}, column {column}"
     if table.feature_names is not None:

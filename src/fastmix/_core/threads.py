@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 # Multiply-adds (or their equal in time) that repay waking a thread, which takes about 50 us.
 _WORTH_A_THREAD = 3e6
+_NOTICEABLE = 1e9  # multiply-adds that would keep Ctrl-C waiting
 
 
 class _Worker(threading.local):
@@ -73,6 +74,16 @@ def checkpoint() -> None:
     """Give up a long task if another worker of its job has failed or been interrupted."""
     if _worker.failures:
         raise CancelledError
+
+
+def interruptibly(cost: float, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Make one call that cannot be cut short, such as LAPACK's, while listening for Ctrl-C.
+
+    An interrupted call finishes in the background, so it may write only to private arrays.
+    """
+    if cost < _NOTICEABLE or threading.current_thread() is not threading.main_thread():
+        return function(*arguments)
+    return _pool.submit(function, *arguments).result()
 
 
 def spread(work: Callable[[int], bool], n_workers: int) -> None:

@@ -14,7 +14,11 @@ from fastmix._core.typing import Array, Data
 def like(X: Data, values: Array, names: Array | None, index: Any) -> Any:
     """`values` in the kind of container that X came in."""
     if hasattr(X, "iloc"):
-        return sys.modules["pandas"].DataFrame(values, index, names, copy=False)
+        # Making an index of many names would take longer than most steps.
+        is_same = names is not None and np.array_equal(np.asarray(X.columns), names)
+        return sys.modules["pandas"].DataFrame(
+            values, index, X.columns if is_same else names, copy=False
+        )
     if hasattr(X, "iter_columns") and names is not None:
         return type(X)(values, schema=[str(name) for name in names], orient="row")
     if hasattr(X, "obs_names"):

@@ -7,7 +7,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.string cimport memcpy
 
-from fastmix._kernels.family cimport Family
+from fastmix._kernels.family cimport WORTH_THE_GIL, Family
 from fastmix._kernels.pace cimport Pace, fresh_pace, is_settled, note_leap, remaining_gain, rounding
 from fastmix._kernels.simd cimport LANES, allocate, release, round_up, splat, total, vec
 
@@ -130,19 +130,26 @@ cdef class Ascent:
         return self.family.with_team(lambda: self.take_steps(trace), trace.shape[0])
 
     cdef Py_ssize_t take_steps(self, double[::1] trace) except -1:
-        cdef Py_ssize_t taken = 0
-        with nogil:
-            while taken < trace.shape[0] and not self.converged:
-                if self.accelerate and self.n_plain == 2:
-                    if not self.leap():
-                        continue
-                else:
-                    self.plain_step()
-                trace[taken] = self.log_likelihood
-                taken += 1
-                if not isfinite(self.log_likelihood):
-                    break
+        cdef Py_ssize_t size = trace.shape[0]
+        cdef Py_ssize_t brief = <Py_ssize_t>min(WORTH_THE_GIL / self.family.cost, size)
+        cdef Py_ssize_t taken = self.step_until(&trace[0], 0, brief)
+        if taken == brief < size and not self.converged:
+            with nogil:
+                taken = self.step_until(&trace[0], taken, size)
         self.n_steps += taken
+        return taken
+
+    cdef Py_ssize_t step_until(
+        self, double* trace, Py_ssize_t taken, Py_ssize_t stop
+    ) except -1 nogil:
+        while taken < stop and not self.converged and (taken == 0 or isfinite(self.log_likelihood)):
+            if self.accelerate and self.n_plain == 2:
+                if not self.leap():
+                    continue
+            else:
+                self.plain_step()
+            trace[taken] = self.log_likelihood
+            taken += 1
         return taken
 
     def write(self, double[::1] parameters):

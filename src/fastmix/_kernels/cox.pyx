@@ -11,8 +11,8 @@ from libc.string cimport memset
 from fastmix._kernels.matrix cimport Matrix, picked, span
 from fastmix._kernels.moments cimport HAS_INFINITE, if_present, rescale_tile
 from fastmix._kernels.simd cimport (
-    LANES, allocate, ceil_div, ivec, lanes_at_least, less, release, splat, store_some, vabs, vec,
-    vexp, vlog, vmax, vmin, vsqrt, where,
+    LANES, allocate, ceil_div, ivec, lane, lanes_at_least, less, release, round_up, splat,
+    store_some, vabs, vec, vexp, vlog, vmax, vmin, vsqrt, where,
 )
 
 
@@ -36,7 +36,7 @@ cpdef enum:  # rows of the summary
 cdef enum:
     MOST_STEPS = 60
 
-cdef double ALIASED = 1e-10
+cdef double ALIASED = 1e-12  # information for each sample that is no more than rounding
 cdef double MOST_RISK = 300  # a log hazard ratio past which a coefficient is on its way to infinity
 
 
@@ -45,54 +45,94 @@ cdef struct Model:
     bint efron
     const int8_t* flags
     const double* shared  # (n, size - 1)
-    vec* own  # (n,), 0 where missing
+    # Each n.
+    vec* own  # 0 where missing
     vec* present
+    vec* risk
+    vec* hazard  # at the end of each run of ties: its step in the cumulative hazard
+    vec* spared  # and the part of that step which, by Efron's rule, its deaths escape
     # Each `size`, or `size` squared for a lower triangle.
     vec* x
     vec* first
     vec* tied_first
-    vec* mean
     vec* gradient
-    vec* second
-    vec* tied_second
+    vec* factor
     vec* information
+    # A lone model's products have its covariates in the lanes: a row of x, and then the triangle.
+    double* packed
+
+
+cdef inline void load_sample(Model* m, Py_ssize_t i, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t a
+    for a in range(size - 1):
+        m.x[a] = splat(m.shared[i * (size - 1) + a])
+    m.x[size - 1] = m.own[i]
+
+
+cdef inline void add_square(Model* m, vec weight, Py_ssize_t size) noexcept nogil:
+    """information += weight x x'"""
+    cdef Py_ssize_t a, b, stride = round_up(size, LANES)
+    cdef vec weighted
+    if size > 1 and m.packed != NULL:
+        for a in range(size):
+            m.packed[a] = lane(m.x[a], 0)
+        for a in range(size):
+            weighted = splat(lane(weight, 0) * m.packed[a])
+            for b in range(a // LANES + 1):
+                (<vec*>(m.packed + (a + 1) * stride))[b] += weighted * (<vec*>m.packed)[b]
+        return
+    for a in range(size):
+        weighted = weight * m.x[a]
+        for b in range(a + 1):
+            m.information[a * size + b] += weighted * m.x[b]
+
+
+cdef inline void add_exposures(Model* m, Py_ssize_t size) noexcept nogil:
+    """The risk sets' second moments, summed by sample: each has its risk times its hazard."""
+    cdef vec cumulative = splat(0), spared = splat(0), hazard
+    cdef Py_ssize_t i, a, b, stride = round_up(size, LANES)
+    for i in range(m.n - 1, -1, -1):
+        if m.flags[i] & ENDS_TIES:
+            cumulative, spared = cumulative + m.hazard[i], m.spared[i]
+        hazard = cumulative - spared if m.flags[i] & EVENT else cumulative
+        load_sample(m, i, size)
+        add_square(m, m.risk[i] * hazard, size)
+        if m.flags[i] & STARTS_STRATUM:
+            cumulative = splat(0)
+    if size > 1 and m.packed != NULL:
+        for a in range(size):
+            for b in range(a + 1):
+                m.information[a * size + b] = splat(m.packed[(a + 1) * stride + b])
+        memset(m.packed, 0, (size + 1) * stride * sizeof(double))
 
 
 cdef inline vec sweep(Model* m, const vec* beta, Py_ssize_t size) noexcept nogil:
     """The log partial likelihood, with its gradient and information; -inf past MOST_RISK."""
     cdef vec total = splat(0), zeroth = splat(0), tied = splat(0), deaths = splat(0)
-    cdef vec largest = splat(0), eta, risk, weighted, share, per_mass, counts
-    cdef Py_ssize_t i, a, b, r, n_tied = 0
-    cdef bint efron, holds_tied = False
+    cdef vec largest = splat(0), eta, risk, share, per_mass, counts
+    cdef Py_ssize_t i, a, r, n_tied = 0
+    cdef bint efron
     memset(m.gradient, 0, size * sizeof(vec))
     memset(m.information, 0, size * size * sizeof(vec))
     for i in range(m.n):
         if m.flags[i] & STARTS_STRATUM:
             zeroth = splat(0)
             memset(m.first, 0, size * sizeof(vec))
-            memset(m.second, 0, size * size * sizeof(vec))
+        load_sample(m, i, size)
         eta = splat(0)
         for a in range(size):
-            m.x[a] = m.own[i] if a == size - 1 else splat(m.shared[i * (size - 1) + a])
             eta += m.x[a] * beta[a]
         largest = vmax(largest, vabs(eta))
         risk = vexp(vmin(eta, splat(MOST_RISK))) * m.present[i]
-        zeroth += risk
+        m.risk[i], m.hazard[i], m.spared[i], zeroth = risk, splat(0), splat(0), zeroth + risk
         for a in range(size):
-            weighted = risk * m.x[a]
-            m.first[a] += weighted
-            for b in range(a + 1):
-                m.second[a * size + b] += weighted * m.x[b]
+            m.first[a] += risk * m.x[a]
         if m.flags[i] & EVENT:
-            total, deaths, n_tied = total + eta * m.present[i], deaths + m.present[i], n_tied + 1
+            total, deaths = total + eta * m.present[i], deaths + m.present[i]
+            tied, n_tied = tied + risk, n_tied + 1
             for a in range(size):
                 m.gradient[a] += m.x[a] * m.present[i]
-            if m.efron and (n_tied > 1 or not m.flags[i] & ENDS_TIES):
-                tied, holds_tied = tied + risk, True
-                for a in range(size):
-                    m.tied_first[a] += risk * m.x[a]
-                    for b in range(a + 1):
-                        m.tied_second[a * size + b] += risk * m.x[a] * m.x[b]
+                m.tied_first[a] = risk * m.x[a] + (m.tied_first[a] if n_tied > 1 else splat(0))
         if not (n_tied and m.flags[i] & ENDS_TIES):
             continue
         # Efron's rule takes r / deaths of the tied deaths out of the risk set for death r.
@@ -102,20 +142,14 @@ cdef inline vec sweep(Model* m, const vec* beta, Py_ssize_t size) noexcept nogil
             share = splat(r) / vmax(deaths, splat(1)) * counts if efron else splat(0)
             per_mass = splat(1) / vmax(zeroth - share * tied, splat(1e-200))
             total += counts * vlog(per_mass)
+            m.hazard[i] += counts * per_mass
+            m.spared[i] += counts * per_mass * share
             for a in range(size):
-                m.mean[a] = (m.first[a] - share * m.tied_first[a]) * per_mass
-                m.gradient[a] -= counts * m.mean[a]
-                for b in range(a + 1):
-                    weighted = m.second[a * size + b]
-                    if efron:
-                        weighted -= share * m.tied_second[a * size + b]
-                    m.information[a * size + b] += counts * (
-                        weighted * per_mass - m.mean[a] * m.mean[b]
-                    )
-        if holds_tied:
-            memset(m.tied_first, 0, size * sizeof(vec))
-            memset(m.tied_second, 0, size * size * sizeof(vec))
-        tied, deaths, n_tied, holds_tied = splat(0), splat(0), 0, False
+                m.x[a] = (m.first[a] - share * m.tied_first[a]) * per_mass  # the risk set's mean
+                m.gradient[a] -= counts * m.x[a]
+            add_square(m, -counts, size)
+        tied, deaths, n_tied = splat(0), splat(0), 0
+    add_exposures(m, size)
     return where(less(largest, splat(MOST_RISK)), total, splat(-INFINITY))
 
 
@@ -126,10 +160,10 @@ cdef vec evaluate(Model* m, const vec* beta) noexcept nogil:
 cdef vec newton_step(Model* m, Py_ssize_t n_free, double floor, vec* step) noexcept nogil:
     """For the first `n_free` coefficients. Returns gradient' step, twice the expected gain.
 
-    Leaves the Cholesky factor, with reciprocals on its diagonal, in `second`.
+    Leaves the Cholesky factor, with reciprocals on its diagonal, in `factor`.
     """
     cdef Py_ssize_t size = m.size, a, b, c
-    cdef vec* lower = m.second
+    cdef vec* lower = m.factor
     cdef vec entry, decrement = splat(0)
     memset(step, 0, size * sizeof(vec))
     for a in range(n_free):
@@ -161,7 +195,7 @@ cdef vec maximise(
 
     That step is tiny at a maximum, and stays large for a coefficient that is heading for infinity.
     """
-    cdef vec decrement = newton_step(m, n_free, ALIASED, step), length = splat(1), value, last
+    cdef vec decrement = newton_step(m, n_free, ALIASED * m.n, step), length = splat(1), value, last
     cdef vec live = where(less(splat(1e-17), decrement), splat(1), splat(0))
     cdef ivec gained
     cdef Py_ssize_t a, _
@@ -227,20 +261,25 @@ def fit(
     start : (k + 1,), with zeros for the last `n_tested`, which the null model leaves out
     summary : (N_SUMMARIES, n_features), written
     coefficients : (2, k + 1, n_features), written: the estimates, and the last steps wanted
-    information : (k + 1, k + 1), written below the diagonal, for the first feature
+    information : (k + 1, k + 1), written below the diagonal. X then has one feature.
     """
     cdef Py_ssize_t n = X.n_samples, size = start.shape[0], tile, first, width, a, b
-    cdef vec* block = <vec*>allocate((2 * n + 9 * size + 3 * size * size) * LANES)
-    cdef vec* at = block + 2 * n
+    cdef vec* block = <vec*>allocate((5 * n + 10 * size + 3 * size * size) * LANES)
+    cdef vec* at = block + 5 * n
+    cdef vec* square = at + 8 * size
     cdef Model m = Model(
-        n, size, efron, &flags[0], &shared[0, 0], block, block + n, at, at + size, at + 2 * size,
-        at + 3 * size, at + 4 * size, at + 9 * size, at + size * (9 + size),
-        at + size * (9 + 2 * size),
+        n, size, efron, &flags[0], NULL,
+        block, block + n, block + 2 * n, block + 3 * n, block + 4 * n,
+        at, at + size, at + 2 * size, at + 3 * size, square, square + size * size, NULL,
     )
-    cdef vec* beta = at + 5 * size
-    cdef vec* step = at + 6 * size
-    cdef vec* trial = at + 7 * size
-    cdef vec* estimable = at + 8 * size
+    if size > 1:
+        m.shared = &shared[0, 0]
+        if information is not None:
+            m.packed = <double*>(square + 2 * size * size)
+    cdef vec* beta = at + 4 * size
+    cdef vec* step = at + 5 * size
+    cdef vec* trial = at + 6 * size
+    cdef vec* estimable = at + 7 * size
     cdef vec out[<int>N_SUMMARIES]
     cdef vec origin, reached, last_pivot
     cdef int found = 0
@@ -262,15 +301,15 @@ def fit(
             reached = evaluate(&m, beta)
             reached = maximise(&m, size - n_tested, reached, estimable, beta, step, trial)
             out[<int>NULL_LOG_LIKELIHOOD] = reached
-            out[<int>SCORE_STATISTIC] = newton_step(&m, size, ALIASED, step)
-            last_pivot = m.second[size * size - 1]
+            out[<int>SCORE_STATISTIC] = newton_step(&m, size, ALIASED * n, step)
+            last_pivot = m.factor[size * size - 1]
             out[<int>NULL_SCORE] = step[size - 1] / vmax(last_pivot, splat(1e-300))
             if not scores_only:
                 for a in range(size):
-                    estimable[a] = where(less(splat(0), m.second[a * size + a]), splat(1), splat(0))
+                    estimable[a] = where(less(splat(0), m.factor[a * size + a]), splat(1), splat(0))
                 reached = maximise(&m, size, reached, estimable, beta, step, trial)
                 newton_step(&m, size, 1e-300, trial)
-                last_pivot = m.second[size * size - 1]
+                last_pivot = m.factor[size * size - 1]
                 last_pivot = where(less(splat(0), last_pivot), last_pivot, splat(1e100))
                 last_pivot *= estimable[size - 1]
             out[<int>LOG_LIKELIHOOD], out[<int>VARIANCE] = reached, last_pivot * last_pivot
@@ -281,6 +320,6 @@ def fit(
                 store_some(&coefficients[1, a, first], step[a], width)
     for a in range(0 if information is None else size):
         for b in range(a + 1):
-            information[a, b] = (<double*>(m.information + a * size + b))[0]
+            information[a, b] = lane(m.information[a * size + b], 0)
     release(block)
     return found & HAS_INFINITE != 0

@@ -17,6 +17,8 @@ cpdef enum Assignment:
 
 cdef enum:
     MOST_TASKS = 64
+    # Multiply-adds. Letting the GIL go for less than this slows threads down, as they queue for it.
+    WORTH_THE_GIL = 500_000
 
 
 cdef struct Floors:

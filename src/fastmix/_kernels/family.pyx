@@ -71,6 +71,14 @@ cdef inline void find_best(const vec* scores, Shape shape, vec* peak, vec* best)
             peak[v] = vmax(peak[v], scores[k * shape.stride + v])
 
 
+cdef inline int load_and_step(
+    Family family, const double* parameters, double* updated, double* log_likelihood
+) except -1 nogil:
+    if parameters != NULL:
+        family.load(parameters)
+    return family.step(updated, log_likelihood)
+
+
 cdef object copy_of(const double* values, Py_ssize_t size):
     copy = np.empty(size)
     cdef double[::1] view = copy
@@ -369,10 +377,11 @@ cdef class Family:
 
     cdef double step_alone(self, const double* parameters, double* updated) except? -1:
         cdef double log_likelihood = 0
-        with nogil:
-            if parameters != NULL:
-                self.load(parameters)
-            self.step(updated, &log_likelihood)
+        if self.cost < WORTH_THE_GIL:
+            load_and_step(self, parameters, updated, &log_likelihood)
+        else:
+            with nogil:
+                load_and_step(self, parameters, updated, &log_likelihood)
         return log_likelihood
 
     def is_collapsed(self, const double[::1] parameters):

@@ -6,6 +6,7 @@ from libc.string cimport memset
 import numpy as np
 
 from fastmix._kernels.blocks cimport STRIP_SAMPLES, Shape, scaled_distances
+from fastmix._kernels.family cimport WORTH_THE_GIL
 from fastmix._kernels.feature_tiles cimport (
     TILE_FEATURES, WIDE, Analyzer, Reader, Tile, buffer_size, project, read_tile,
 )
@@ -90,44 +91,54 @@ cdef class Nearest:
         self, const double* centres, Py_ssize_t n_centres, bint adds, double* potentials
     ) except -1:
         """The potential with each centre: on its own, or if `adds`, with those before it."""
-        cdef Samples samples = self.samples
-        cdef double* distances = allocate(scratch_size(samples, n_centres))
+        cdef double* distances = allocate(scratch_size(self.samples, n_centres))
+        if self.is_brief(n_centres):
+            self.add_up(centres, n_centres, adds, potentials, distances)
+        else:
+            with nogil:
+                self.add_up(centres, n_centres, adds, potentials, distances)
+        self.has_centre |= adds
+        release(distances)
+        return 0
+
+    cdef bint is_brief(self, Py_ssize_t n_centres) noexcept:
+        return self.samples.n_samples * (self.samples.n_features + 8.0) * n_centres < WORTH_THE_GIL
+
+    cdef void add_up(
+        self, const double* centres, Py_ssize_t n_centres, bint adds, double* potentials,
+        double* distances,
+    ) noexcept nogil:
         cdef Py_ssize_t block, c, i
         cdef double* row
         cdef double* nearest
         cdef double weights[BLOCK]
         cdef Span rows
-        with nogil:
-            memset(potentials, 0, n_centres * sizeof(double))
-            for block in range(ceil_div(samples.n_samples, BLOCK)):
-                rows = piece(span(0, samples.n_samples), block, BLOCK)
-                nearest = self.nearest + rows.start
-                for i in range(rows.size):
-                    weights[i] = weight_of(samples, rows.start + i)
-                measure(
-                    samples, rows, centres, n_centres, distances, distances + n_centres * STRIDE
-                )
-                for c in range(n_centres):
-                    row = distances + c * STRIDE
-                    for i in range(0 if self.by_distance else rows.size):
-                        row[i] = row[i] > 0
-                    for i in range(rows.size if self.has_centre or (adds and c) else 0):
-                        row[i] = min(row[i], nearest[i])
-                    potentials[c] += dot(row, weights, rows.size)
-                    for i in range(rows.size if adds else 0):
-                        nearest[i] = row[i]
-        self.has_centre |= adds
-        release(distances)
-        return 0
+        memset(potentials, 0, n_centres * sizeof(double))
+        for block in range(ceil_div(self.samples.n_samples, BLOCK)):
+            rows = piece(span(0, self.samples.n_samples), block, BLOCK)
+            nearest = self.nearest + rows.start
+            for i in range(rows.size):
+                weights[i] = weight_of(self.samples, rows.start + i)
+            measure(
+                self.samples, rows, centres, n_centres, distances, distances + n_centres * STRIDE
+            )
+            for c in range(n_centres):
+                row = distances + c * STRIDE
+                for i in range(0 if self.by_distance else rows.size):
+                    row[i] = row[i] > 0
+                for i in range(rows.size if self.has_centre or (adds and c) else 0):
+                    row[i] = min(row[i], nearest[i])
+                potentials[c] += dot(row, weights, rows.size)
+                for i in range(rows.size if adds else 0):
+                    nearest[i] = row[i]
 
     def draw(self, const double[::1] targets):
         """The samples at which the running potential passes each target."""
         drawn = np.empty((targets.shape[0], self.samples.n_features))
         cdef double[:, ::1] rows = drawn
         cdef Py_ssize_t c
-        with nogil:
-            for c in range(targets.shape[0]):
-                self.samples.read_sample(draw(self.samples, self.nearest, targets[c]), &rows[c, 0])
+        for c in range(targets.shape[0]):
+            self.samples.read_sample(draw(self.samples, self.nearest, targets[c]), &rows[c, 0])
         return drawn
 
     def potentials(self, const double[:, ::1] centres, bint adds=False):

@@ -6,14 +6,15 @@ import numpy as np
 
 from fastmix._core.estimator import clone
 from fastmix._core.folds import as_splits, as_subjects
+from fastmix._core.limits import require_memory
 from fastmix._core.linear_rule import LinearRule
 from fastmix._core.moments import Groups, group_moments
 from fastmix._core.options import check_integer, check_number
 from fastmix._core.per_sample import Labels
 from fastmix._core.random import as_generator
 from fastmix._core.resampler import Fold, Resampler, halving
-from fastmix._core.table import Table, non_finite_error, require_finite
-from fastmix._core.threads import cut
+from fastmix._core.table import Table, require_moderate, require_squarable
+from fastmix._core.threads import cut, interruptibly
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix.classify._forward import forward_order
 from fastmix.classify._linear import PosteriorClassifier, check_priors, training_data
@@ -41,8 +42,7 @@ def discriminant(
     values, g, codes = table.values, len(labels.classes), labels.codes
     (n, p), groups = values.shape, Groups.by_code(codes, g)
     moments = group_moments(values, groups, n_threads, pooled=g)
-    if moments.has_missing or moments.has_infinite:
-        raise non_finite_error(table)
+    moments.require_complete(table)
     df, means = max(n - g, 1), moments.mean
     offsets = means - means[0]
     middle = groups.sizes @ offsets / n
@@ -51,6 +51,7 @@ def discriminant(
     spread = np.maximum(np.sqrt(moments.squares[0] / df), 1e-6 * np.abs(offsets).max(axis=0))
     spread[spread == 0] = np.inf
     offsets /= spread
+    require_squarable(moments.unit[spread < np.inf])
     class_means, multiplier = (
         moments.origin + moments.unit * means,
         1 / (spread * moments.unit * np.sqrt(df)),
@@ -63,14 +64,16 @@ def discriminant(
 
     everything = slice(None)
     if p < df:
+        require_memory(6 * p * p, f"The correlations of {p:,} features", "Set n_features.")
         blocks = (residuals(rows, everything) for rows in cut(n, _BLOCK_VALUES // p))
         correlations = sum((block.T @ block for block in blocks), np.zeros((p, p)))
         shrinkage = shrinkage or 0.0
         correlations *= 1 - shrinkage
         np.fill_diagonal(correlations, 1)
-        solved = offsets @ np.linalg.pinv(correlations, 1e-12, hermitian=True)
+        solved = offsets @ interruptibly(9 * p**3, np.linalg.pinv, correlations, 1e-12, True)
     else:
         # By Woodbury's identity, only products of samples are needed.
+        require_memory(4 * n * n, f"The products of {n:,} samples", "Set n_features.")
         parts, gram, projected = (
             cut(p, max(256, _BLOCK_VALUES // n)),
             np.zeros((n, n)),
@@ -85,9 +88,8 @@ def discriminant(
             if shrinkage is None
             else max(shrinkage, 1e-9)
         )
-        inner = (1 - shrinkage) * np.linalg.solve(
-            (1 - shrinkage) * gram + shrinkage * np.eye(n), projected.T
-        ).T
+        gram = (1 - shrinkage) * gram + shrinkage * np.eye(n)
+        inner = (1 - shrinkage) * interruptibly(n**3, np.linalg.solve, gram, projected.T).T
         solved = (
             offsets - np.hstack([inner @ residuals(everything, part) for part in parts])
         ) / shrinkage
@@ -115,7 +117,7 @@ class FisherDiscriminant(PosteriorClassifier):
         outnumber genes, and otherwise Ledoit and Wolf's estimate, since S is then singular.
     cv, random_state
         The folds of forward selection, as in `ShrunkenCentroidsCV`.
-    n_threads : int or None
+    n_threads, progress
 
     Attributes
     ----------
@@ -143,6 +145,7 @@ class FisherDiscriminant(PosteriorClassifier):
         cv: Any = 10,
         random_state: Seed = 0,
         n_threads: int | None = None,
+        progress: bool | None = None,
     ) -> None:
         self.n_features = n_features
         self.priors = priors
@@ -150,6 +153,7 @@ class FisherDiscriminant(PosteriorClassifier):
         self.cv = cv
         self.random_state = random_state
         self.n_threads = n_threads
+        self.progress = progress
 
     def fit(self, X: Data, y: Data, groups: Data = None) -> Self:
         """Fit to `X` and class labels `y`. Samples that share one of `groups` share a fold."""
@@ -162,10 +166,12 @@ class FisherDiscriminant(PosteriorClassifier):
         if self.n_features is not None:
             if check_integer("n_features", self.n_features) > p:
                 raise ValueError(f"n_features={self.n_features} is more than X's {p} feature(s).")
-            require_finite(table)
+            require_moderate(table)
             rng = as_generator(self.random_state, "random_state")
             splits = as_splits(self.cv, table, labels, rng, as_subjects(groups, table))
-            order = forward_order(table.values, labels, priors, splits, self.n_features)
+            order = forward_order(
+                table.values, labels, priors, splits, self.n_features, self.progress
+            )
             used = Table(table.values[:, order])
         rule, shrinkage = discriminant(used, labels, priors, shrinkage, self.n_threads)
         centre, coefficients, support = (

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fastmix._core.folds import Split
+from fastmix._core.limits import require_memory
 from fastmix._core.per_sample import Labels
-from fastmix._core.threads import checkpoint
+from fastmix._core.progress import counted
 from fastmix._core.typing import Array, Floats, Indices
 from fastmix._kernels.forward import score_candidates
 
@@ -22,13 +23,21 @@ def _unit_columns(values: Array) -> Floats:
 
 
 def forward_order(
-    values: Array, labels: Labels, priors: Floats | None, splits: list[Split], n_genes: int
+    values: Array,
+    labels: Labels,
+    priors: Floats | None,
+    splits: list[Split],
+    n_genes: int,
+    progress: bool | None,
 ) -> Indices:
     """Each gene in turn is the one that most lowers the held-out errors; wide margins break ties.
 
     Once the training sets have no degree of freedom left, the rest follow the last step's order.
     """
     (n, p), g = values.shape, len(labels.classes)
+    require_memory(
+        p * (3 * n + len(splits) * (g + 3)), "Forward selection", "Filter the genes first."
+    )
     X = _unit_columns(values)
     counts = np.array([np.bincount(train, minlength=n) for train, _ in splits], np.float64)
     members = counts[:, None] * (labels.codes == np.arange(g)[:, None])
@@ -53,7 +62,7 @@ def forward_order(
     directions, within = np.zeros((2, len(splits), n_steps, n))
     chosen: list[int] = []
     is_open = np.append(X[:, :p].any(axis=0), np.zeros(X.shape[1] - p, bool))
-    for step in range(n_steps):
+    for step in counted(range(n_steps), progress, "genes"):
         score_candidates(
             residuals, bounds, truth, scores, means, squares, df, slopes, last, last_means, losses
         )
@@ -72,6 +81,5 @@ def forward_order(
         within[:, step] = (direction - last_means[:, labels.codes]) * counts
         slopes = within[:, step] @ X
         scores -= df[fold_of, None] / 2 * (last[:, None] - last_means[fold_of]) ** 2
-        checkpoint()
     losses[chosen] = np.arange(-len(chosen), 0) - 1
     return losses[:p].argsort(kind="stable")[:n_genes]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmix._core.table import Table, non_finite_error
+from fastmix._core.table import Table, non_finite_error, require_moderate
 from fastmix._core.threads import checkpoint, cut
 from fastmix._core.typing import Array, Floats, Indices
 from fastmix._kernels.dual import add_weights
@@ -54,6 +54,8 @@ def checked_inner_products(table: Table, centre: Floats) -> Floats:
         gram = inner_products(table.values, centre)
     if not np.isfinite(gram.trace()):
         raise non_finite_error(table)
+    if not 1e-270 < gram.trace() < 1e290:
+        require_moderate(table)
     return gram
 
 

@@ -9,7 +9,7 @@ from fastmix._core.options import check_choice, check_integer, check_number
 from fastmix._core.per_sample import Labels
 from fastmix._core.progress import Progress
 from fastmix._core.resampler import Fold, Resampler, halving
-from fastmix._core.table import Table, require_finite
+from fastmix._core.table import Table, require_moderate
 from fastmix._core.typing import Data, Floats, Indices, Mask
 from fastmix._kernels.dual import drop_weakest, read_features
 from fastmix._kernels.matrix import Matrix
@@ -110,7 +110,7 @@ def _start(table: Table) -> tuple[Floats, Floats | None]:
     centre = typical_sample(table)
     if len(table.values) <= LARGEST_GRAM:
         return centre, checked_inner_products(table, centre)
-    require_finite(table)
+    require_moderate(table)
     return centre, None
 
 

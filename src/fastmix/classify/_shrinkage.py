@@ -11,7 +11,7 @@ from fastmix._core.linear_rule import LinearRule
 from fastmix._core.moments import Groups, group_moments
 from fastmix._core.per_sample import Labels
 from fastmix._core.store import FEATURES, Store
-from fastmix._core.table import Table, non_finite_error
+from fastmix._core.table import Table
 from fastmix._core.typing import Array, Codes, Floats, Indices
 from fastmix._kernels.centroids import path_products
 from fastmix._kernels.matrix import Matrix
@@ -149,8 +149,7 @@ class ClassMoments:
         n_classes = len(labels.classes)
         groups = Groups.by_set_and_code(labels.codes, n_classes, training_sets)
         self._moments = group_moments(table.values, groups, n_threads, pooled=n_classes)
-        if self._moments.has_missing or self._moments.has_infinite:
-            raise non_finite_error(table)
+        self._moments.require_complete(table)
         self._sizes = groups.sizes.reshape(-1, n_classes)
 
     def take_centroids(self, which: int, priors: Floats | None) -> Centroids:

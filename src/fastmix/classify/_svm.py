@@ -9,7 +9,7 @@ from fastmix._core.linear_rule import LinearRule
 from fastmix._core.options import check_choice, check_integer, check_number
 from fastmix._core.per_sample import as_weights
 from fastmix._core.resampler import Fold, Resampler
-from fastmix._core.table import Table, require_finite
+from fastmix._core.table import Table, require_finite, require_moderate
 from fastmix._core.typing import Array, Data, Floats, Indices
 from fastmix.classify._gram import Kernel, checked_inner_products, typical_sample, weights_of
 from fastmix.classify._linear import training_data
@@ -156,7 +156,7 @@ class SupportVectorClassifier(MarginClassifier):
             kernel, norms = self._checked_kernel(table, counts), products.diagonal().copy()
             machines.solve(kernel.of_products(products, norms, norms))
         else:
-            require_finite(table)
+            require_moderate(table)
             kernel = self._checked_kernel(table, counts)
             machines.solve_in_parts(values, centre, kernel)
         machines.report()

@@ -10,7 +10,7 @@ from fastmix._core.moments import Groups, Moments, group_moments
 from fastmix._core.options import check_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.resampler import Fold, Resampler, halving
-from fastmix._core.table import Table, non_finite_error, require_finite
+from fastmix._core.table import Table, require_finite
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask
 from fastmix.classify._linear import training_data
 from fastmix.classify._shrinkage import HELD_MOMENTS
@@ -34,8 +34,7 @@ def _class_moments(
         )
     groups = Groups.by_set_and_code(labels.codes, 2, sets)
     moments = group_moments(table.values, groups, n_threads)
-    if moments.has_missing or moments.has_infinite:
-        raise non_finite_error(table)
+    moments.require_complete(table)
     return moments, groups.sizes
 
 

@@ -90,6 +90,7 @@ def group_table(
     metagenes = _group_means(standardised, groups)
     with quietly():
         statistic = screen_genes(metagenes, min_size=1, rng=rng, n_threads=n_threads).statistic
+    statistic = np.nan_to_num(statistic)  # a constant metagene splits nothing
     order = np.argsort(-statistic, kind="stable")
     return GeneGroups(
         groups=order.argsort()[groups],

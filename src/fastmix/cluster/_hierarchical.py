@@ -9,7 +9,7 @@ import numpy as np
 from fastmix._core.limits import require_memory
 from fastmix._core.options import check_choice, check_integer
 from fastmix._core.results import Result, frame, read_only
-from fastmix._core.table import as_table, non_finite_error
+from fastmix._core.table import as_table, non_finite_error, require_squarable
 from fastmix._core.typing import Array, Data, Floats, Indices
 from fastmix.mixture._partitions import cut_linkage
 
@@ -65,7 +65,7 @@ def _squared_distances(points: Floats) -> Floats:
     from scipy.spatial.distance import pdist
 
     n = len(points)
-    if points.shape[1] <= _FEW_FEATURES:
+    if points.shape[1] <= _FEW_FEATURES or n * points.size < 1e6:
         return pdist(points, "sqeuclidean")
     norms, distances = np.einsum("ij,ij->i", points, points), np.empty(n * (n - 1) // 2)
     height, filled = max(1, _BLOCK_VALUES // n), 0
@@ -121,6 +121,9 @@ def hierarchical(X: Data, *, metric: str = "correlation", method: str = "average
         norms = np.sqrt(np.einsum("ij,ij->i", points, points))
     if not np.isfinite(norms).all():
         raise non_finite_error(table)
+    if (norms.min() if by_correlation else norms.max()) < 1e-140:
+        extents = np.abs(points).max(axis=1)
+        require_squarable(extents if by_correlation else extents.max())
     if by_correlation:
         if not norms.all():
             raise ValueError(

@@ -8,6 +8,7 @@ from fastmix._core.estimator import Estimator
 from fastmix._core.exceptions import ConvergenceWarning, warn
 from fastmix._core.options import check_integer, check_number
 from fastmix._core.per_sample import as_weights
+from fastmix._core.principal_axes import principal_scores
 from fastmix._core.progress import Progress
 from fastmix._core.random import as_generator, task_streams
 from fastmix._core.table import Table, as_table, non_finite_error
@@ -17,7 +18,7 @@ from fastmix._kernels.ascent import Ascent
 from fastmix._kernels.matrix import Matrix
 from fastmix._kernels.samples import Samples
 from fastmix.mixture._blocks import NearestOf
-from fastmix.mixture._partitions import Partitioner, principal_scores
+from fastmix.mixture._partitions import Partitioner
 from fastmix.mixture._units import Units, measure_units
 
 

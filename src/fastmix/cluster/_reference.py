@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastmix._core.estimator import reseeded
+from fastmix._core.limits import require_memory
 from fastmix._core.options import check_choice
-from fastmix._core.table import as_table, require_finite
+from fastmix._core.principal_axes import principal_scores
+from fastmix._core.table import as_table, require_moderate
+from fastmix._core.threads import interruptibly
 from fastmix._core.typing import Data, Floats, Indices
 from fastmix.cluster._kmeans import KMeans
 
@@ -46,16 +49,20 @@ class Reference:
     def __init__(self, X: Data, clusterer: Any, reference: str, rotates: bool) -> None:
         """`rotates` says that the caller, like k-means, does not mind a rotation of X."""
         table = as_table(X)
-        require_finite(table)
+        require_memory(6 * table.values.size, "The reference data", "Filter the features first.")
+        require_moderate(table)
         self.clusterer = KMeans() if clusterer is None else clusterer
         self.values = self._box = table.values.astype(np.float64, copy=False)
         self._axes: Floats | None = None
         if check_choice("reference", reference, ("pca", "uniform")) == "pca":
             self._centre = self.values.mean(axis=0)
-            left, sizes, self._axes = np.linalg.svd(self.values - self._centre, full_matrices=False)
-            self._box = left * sizes
+            centred = self.values - self._centre
             if rotates and type(self.clusterer) is KMeans:
-                self.values, self._axes = self._box, None
+                self.values = self._box = principal_scores(centred)
+            else:
+                cost = 9 * centred.size * min(centred.shape)
+                left, sizes, self._axes = interruptibly(cost, np.linalg.svd, centred, False)
+                self._box = left * sizes
         self._low, self._range = self._box.min(axis=0), np.ptp(self._box, axis=0)
 
     def draw(self, rng: "np.random.Generator") -> Floats:

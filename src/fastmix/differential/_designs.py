@@ -12,11 +12,14 @@ from fastmix._core.options import check_choice
 from fastmix._core.per_sample import Labels, as_contrast, as_labels, as_numbers
 from fastmix._core.table import Table, plain, some_of
 from fastmix._core.typing import Array, Codes, Data, Floats
+from fastmix._kernels.contrasts import N_ROWS, between_classes
 from fastmix._kernels.matrix import Matrix
 from fastmix._kernels.null_statistics import Form
 from fastmix._kernels.ranks import midranks
 from fastmix.differential._estimates import Estimates, judge
 from fastmix.differential._linear_model import LinearModel
+
+_OUTCOMES = ("classes", "numeric", "survival")
 
 
 def counted_moments(block: Array, groups: Groups) -> Moments:
@@ -87,34 +90,15 @@ class Classes(Design):
 
     def estimate_units(self, units: Array) -> Estimates:
         moments = counted_moments(units, self.groups)
-        count, mean, squares = moments.counts, moments.mean, moments.squares
-        within = squares.sum(axis=0)
-        if self.form == Form.WELCH:
-            effect = difference = mean[1] - mean[0]
-            parts = squares / (count * (count - 1))
-            variance = parts.sum(axis=0)
-            df = np.fmin(variance**2 / (parts**2 / (count - 1)).sum(axis=0), count.sum(axis=0) - 2)
-            enough = count.min(axis=0) >= 2
-        else:
-            n_present, weight = count.sum(axis=0), (1 / count).sum(axis=0)
-            df = n_present - len(count)
-            variance, enough = within / df * weight, (count.min(axis=0) >= 1) & (df >= 1)
-            if self.form == Form.STUDENT:
-                effect = difference = mean[1] - mean[0]
-            else:
-                difference = mean.max(axis=0) - mean.min(axis=0)
-                offsets = mean - mean[0]
-                offsets -= (count * offsets).sum(axis=0) / n_present
-                effect = np.sqrt((count * offsets**2).sum(axis=0) / self.df1 * weight)
-        status = judge(count, enough, (within > 0) | (difference != 0))
-        return Estimates(
-            *counts_and_means(moments),
-            difference * moments.unit,
-            np.where(status, np.nan, effect * moments.unit),
-            np.sqrt(variance) * moments.unit,
-            df,
-            status,
+        (g, p), welch = moments.mean.shape, self.form == Form.WELCH
+        counts, out, flags = (
+            np.empty((g, p), np.int32),
+            np.empty((N_ROWS + g, p)),
+            np.empty((2, p), bool),
         )
+        between_classes(*moments[:5], welch, counts, out, flags.view(np.uint8))
+        status = judge(moments.counts, flags[0], flags[1])
+        return Estimates(counts, out[N_ROWS:], out[0], out[1], out[2], out[3], status)
 
     def residuals(self, units: Array) -> Floats:
         moments = counted_moments(units, self.groups)
@@ -231,7 +215,7 @@ class Survival(Numeric):
 
 def read_outcome(table: Table, y: Data, outcome: str, reference: Any) -> Labels | Floats | None:
     """Two or more classes with the reference first, numbers, or None for one sample."""
-    if check_choice("outcome", outcome, ("classes", "numeric", "survival")) == "survival":
+    if check_choice("outcome", outcome, _OUTCOMES) == "survival":
         raise ValueError(
             "For outcome='survival', use survival.cox_screen, permutation_test or sam."
         )
@@ -259,7 +243,7 @@ def read_design(
     statistic: str,
     permutes: bool = True,
 ) -> Design:
-    if outcome == "survival" and permutes and pairs is None:
+    if check_choice("outcome", outcome, _OUTCOMES) == "survival" and permutes and pairs is None:
         return Survival(follow_up_in(y, table).residuals())
     given = read_outcome(table, y, outcome, reference)
     if not isinstance(given, Labels) and pairs is not None:

@@ -101,7 +101,7 @@ def shared_fields(table: Table, design: Any, estimates: Estimates) -> dict[str, 
         "count": estimates.counts,
         "mean": estimates.mean,
         "difference": estimates.difference,
-        "status": STATUS_NAMES[estimates.status],
+        "status": STATUS_NAMES.take(estimates.status),
     }
 
 

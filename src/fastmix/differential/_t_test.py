@@ -116,11 +116,12 @@ class TTestResult(PValueResult):
 
 
 def t_fields(estimates: Estimates, statistic: Floats, df1: int) -> dict[str, Any]:
-    untested = estimates.status != 0
+    untested = estimates.status.nonzero()[0]
+    estimates.error[untested] = estimates.df[untested] = np.nan
     return {
         "statistic": statistic if df1 == 1 else statistic**2,
-        "standard_error": np.where(untested, np.nan, estimates.error) if df1 == 1 else None,
-        "df": np.where(untested, np.nan, estimates.df),
+        "standard_error": estimates.error if df1 == 1 else None,
+        "df": estimates.df,
         "df_numerator": df1,
     }
 

@@ -116,7 +116,8 @@ def beta_mixture(
     p : (n_tests,) array
         NaN is no test.
     n_components : int or None
-        With the uniform. None adds components, up to four in all, while `criterion` supports it.
+        With the uniform; at most 6. None adds components, up to four in all,
+        while `criterion` supports it.
     criterion : {"bic", "bootstrap"}
         "bootstrap" tests each addition at the 5% level, with `n_bootstrap` replicates from `rng`.
     n_threads : int or None
@@ -144,7 +145,7 @@ def beta_mixture(
         return bool((1 + as_large) / (1 + n_bootstrap) <= _LEVEL)
 
     fit = groups.search(
-        _model(1 if n_components is None else check_integer("n_components", n_components))
+        _model(1 if n_components is None else check_integer("n_components", n_components, most=6))
     )
     grows = n_components is None and can_estimate_pi0(len(order), (values > 0.5).any())
     for count in range(2, _MOST_COMPONENTS + 1 if grows else 0):

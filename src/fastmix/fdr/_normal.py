@@ -136,7 +136,7 @@ def local_fdr(
     null : {"theoretical", "fitted"}
         N(0, 1), or a normal fitted with the rest.
     n_components : int
-        The normals in f1; for signed scores, on each side.
+        The normals in f1; for signed scores, on each side. At most 8.
     variance : {"free", "common"}
         Whether those share a variance.
     n_threads : int or None
@@ -147,7 +147,7 @@ def local_fdr(
         raise ValueError("Give exactly one of p= (p-values) and z= (signed scores).")
     fits_null = check_choice("null", null, ("theoretical", "fitted", "empirical")) != "theoretical"
     shared = check_choice("variance", variance, ("free", "common")) == "common"
-    n_components, is_signed = check_integer("n_components", n_components), p is None
+    n_components, is_signed = check_integer("n_components", n_components, most=8), p is None
     values, names = as_scores(z, "z") if is_signed else as_scores(p, "p")
     if is_signed:
         order = values.argsort()[: np.count_nonzero(values == values)]

@@ -119,7 +119,7 @@ class TwoGroups:
             return self._scored(model, Run(starts[0], np.zeros(1), True, False))
         family = self._family(self._coarse, model)
         runs = (run_from(family, start, _STOPPING) for start in starts)
-        return self._scored(model, max(runs, key=lambda run: run.merit))
+        return self._scored(model, max(runs, key=lambda run: run.merit()))
 
     def finish(self, fit: Fit) -> tuple[Fit, Floats]:
         """Converge on the scores themselves. Also gives each one's posterior of the null."""

@@ -216,7 +216,7 @@ class Mixture(Estimator, ABC):
         method = check_choice("init_params", self.init_params, INIT_PARAMS)
         check_seed("random_state", self.random_state)
         given, labels = self._given_values(table), self._given_labels(table)
-        with Progress(self.progress, n_init * stopping.max_iter, "EM") as bar:
+        with Progress(self.progress, None, "EM steps") as bar:
             search = Search(problem, family, stopping, given, n_workers, bar)
             if given and given.keys() >= set(self._parameter_names):
                 return search.from_given_values()
@@ -231,7 +231,9 @@ class Mixture(Estimator, ABC):
             )
 
     def _report(self, fitted: dict[str, Any]) -> None:
-        if self.verbose:
+        if self.verbose is True or (
+            self.verbose is not False and check_integer("verbose", self.verbose, 0)
+        ):
             interval = check_integer("verbose_interval", self.verbose_interval)
             for step, total in enumerate(fitted["trace_"], start=1):
                 if step % interval == 0 or step == fitted["n_iter_"]:

@@ -11,7 +11,13 @@ from fastmix._core.options import check_choice, check_integer
 from fastmix._core.per_feature import Effort, by_features
 from fastmix._core.random import as_generator
 from fastmix._core.results import Result, frame
-from fastmix._core.table import Table, as_table, in_fitted_order, non_finite_error
+from fastmix._core.table import (
+    Table,
+    as_table,
+    in_fitted_order,
+    non_finite_error,
+    require_squarable,
+)
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix._kernels.columns import Outcome, fit_starts
 from fastmix._kernels.tails import Freedom
@@ -219,7 +225,7 @@ def fit_table(
         n_free += model.degrees.attributes(np.ones(g))["_n_free_df"]
     if n_unconverged := np.sum(outcome == Outcome.UNCONVERGED):
         warn(
-            f"EM did not converge for {n_unconverged} feature(s); see `converged`.",
+            f"EM stopped short for {n_unconverged} feature(s), whose likelihood may be too low.",
             ConvergenceWarning,
         )
     return ColumnFits(
@@ -268,4 +274,6 @@ def fit_columns(
         )
     tied = check_choice("variance", variance, ("separate", "tied")) == "tied"
     model = column_model(g, df, tied, check_integer("n_init", n_init), as_generator(rng))
-    return fit_table(table, model, n_threads, progress)
+    fits = fit_table(table, model, n_threads, progress)
+    require_squarable(np.sqrt(fits.variances[fits.status == "ok"] + 1e-300))
+    return fits

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmix._core.blas import serial_blas
 from fastmix._core.em import climb
 from fastmix._core.exceptions import ImpossibleModelError
+from fastmix._core.principal_axes import principal_scores
 from fastmix._core.threads import checkpoint, spread
 from fastmix._core.typing import Codes, Floats, Indices
 from fastmix._kernels.ascent import Ascent
@@ -26,15 +26,6 @@ _KMEANS_GAIN = 1e-4  # for each sample, in standardised squared distance
 class Partition(NamedTuple):
     labels: Codes | NearestOf
     centres: Floats  # (g, p), close to the means of the parts
-
-
-def principal_scores(centred: Floats) -> Floats:
-    """The rows on their principal axes, largest first. Distances between rows are kept."""
-    with serial_blas(24 < min(centred.shape) < 500):
-        if centred.shape[1] <= len(centred):
-            return centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
-        variances, axes = np.linalg.eigh(centred @ centred.T)
-    return (axes * np.sqrt(np.abs(variances)))[:, ::-1].copy()
 
 
 def ward_labels(points: Floats, n_clusters: int) -> Indices:

@@ -41,7 +41,7 @@ _SPLIT_PASSES_FROM = 1e8  # multiply-adds a step at which threads share a pass, 
 
 def _ranked(runs: list[Run]) -> list[Run]:
     """Runs near the same optimum keep their order, so rounding does not renumber components."""
-    return sorted(runs, key=lambda run: (*run.merit[:2], round(run.merit[2], 2)), reverse=True)
+    return sorted(runs, key=lambda run: run.merit(2), reverse=True)
 
 
 class Search:
@@ -96,7 +96,7 @@ class Search:
         starts = [self._start(self._problem.partitioner(self._n_workers).draw("k-means++", rng))]
         smaller = self._problem.on_rows(self._problem.units.draw_rows(size, rng))
         family = smaller.family(self._n_workers)
-        search = Search(smaller, family, self._stopping, self._given, self._n_workers, None)
+        search = Search(smaller, family, self._stopping, self._given, self._n_workers, self._bar)
         with suppress(ImpossibleModelError):
             starts.append(search._from_method("auto", rng).parameters)
         return self._race(starts, ((3, 2),))
@@ -118,8 +118,8 @@ class Search:
         for number, (n_steps, n_kept) in enumerate(rounds):
             brief = stopping._replace(max_iter=min(n_steps, stopping.max_iter))
             for start in starts if number == 0 else ():
-                runs = _ranked([*runs, run_from(family, start, brief)])[:n_kept]
-            runs = _ranked([resume(family, run, brief) for run in runs])[:n_kept]
+                runs = _ranked([*runs, run_from(family, start, brief, self._bar)])[:n_kept]
+            runs = _ranked([resume(family, run, brief, self._bar) for run in runs])[:n_kept]
         finished = []
         for run in runs:
             finished.append(resume(family, run, stopping, self._bar))
@@ -152,7 +152,7 @@ class Search:
                 "starts",
                 executor,
             )
-            best = max(runs, key=lambda run: run.merit)
+            best = max(runs, key=lambda run: run.merit())
         else:
             streams = [rng] if n_init == 1 else task_streams(rng, n_init)
             best = best_run(

@@ -94,7 +94,7 @@ def measure_units(
         multiplier = 1 / scale
     else:
         constant = variance <= 1e-280
-        if not isotropic and (centre != anchor)[constant].any():
+        if (centre != anchor)[constant].any():
             raise non_finite_error(table)
         size = np.abs(centre).clip(1e-100, 1e100) + (centre == 0)
         spread_given = ridge**0.5 or _CONSTANT_SPREAD * (size.max() if isotropic else size)

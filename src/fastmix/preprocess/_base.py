@@ -1,17 +1,45 @@
 """What the preprocessing steps share."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastmix._core.limits import require_memory
 from fastmix._core.moments import Groups, group_moments
 from fastmix._core.table import Table, as_table, non_finite_error
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.transformer import Transforms, like
 from fastmix._core.typing import Data, Floats
+from fastmix._kernels.extremes import copy_with_range
+from fastmix._kernels.matrix import Matrix
 
 _BLOCK_VALUES = 2**16
+_LARGEST = float(np.finfo(float).max)
+
+
+class Domain(NamedTuple):
+    """The values that a step accepts, besides NaN."""
+
+    low: float = -_LARGEST
+    high: float = _LARGEST
+    name: str = "X"
+    reason: str = ""
+
+    def read(self, table: Table, rows: slice, out: Floats) -> None:
+        low, high = copy_with_range(Matrix(table.values[rows]), out)
+        if low >= self.low and high <= self.high:
+            return
+        if max(high, -low) == np.inf:
+            raise non_finite_error(table, allow_missing=True)
+        row, column = np.argwhere((out < self.low) | (out > self.high))[0]
+        raise ValueError(
+            f"{self.name} has {out[row, column]:g} at row {rows.start + row}, column {column}, "
+            + self.reason
+        )
+
+
+_FINITE = Domain()
 
 
 def by_rows(
@@ -20,22 +48,34 @@ def by_rows(
     n_threads: int | None,
     cost: float = 20,
     in_place: bool = False,
+    domain: Domain = _FINITE,
 ) -> Floats:
     """A float64 copy of X, which `fill` changes in place a block of rows at a time."""
     values = table.values
+    if not in_place:
+        require_memory(values.size, "The result", "Take the features or samples in parts.")
     out = values if in_place else np.empty(values.shape)
-    n_workers = thread_count(n_threads, cost * values.size)
 
     def run(rows: slice) -> None:
         block = out[rows]
         if not in_place:
-            block[:] = values[rows]
-            if np.isinf(block).any():
-                raise non_finite_error(table, allow_missing=True)
-        fill(block, rows)
+            domain.read(table, rows, block)
+        try:
+            with np.errstate(over="raise"):
+                fill(block, rows)
+        except FloatingPointError:
+            raise ValueError(
+                "X has values so large or small that this overflows. Rescale it."
+            ) from None
 
+    if values.size <= _BLOCK_VALUES and thread_count(n_threads, cost * values.size) == 1:
+        run(slice(0, len(values)))
+        return out
     # Reading a few rows of a column-major X would waste most of each cache line.
-    multiple = 1 if values.flags.c_contiguous else 16
+    multiple, n_workers = (
+        1 if values.flags.c_contiguous else 8,
+        thread_count(n_threads, cost * values.size),
+    )
     map_tasks(
         run, cut(len(values), _BLOCK_VALUES // values.shape[1], n_workers, multiple), n_workers
     )

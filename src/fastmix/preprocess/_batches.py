@@ -7,7 +7,7 @@ import numpy as np
 from fastmix._core.moments import Groups
 from fastmix._core.options import is_integer
 from fastmix._core.per_sample import as_labels
-from fastmix._core.table import Table, as_table, some_of
+from fastmix._core.table import Table, as_table, require_squarable, some_of
 from fastmix._core.typing import Array, Data, Floats
 from fastmix.preprocess._base import Transformer, by_rows, feature_moments
 
@@ -94,6 +94,7 @@ class BatchAdjuster(Transformer):
         batches, codes = as_labels(batch, "batch", table)
         groups = Groups.by_code(codes, len(batches))
         counts, means, deviations = feature_moments(table, groups, self.n_threads)
+        require_squarable(deviations)
         usable = ((deviations > 0) | ((counts == 1) & (groups.sizes[:, None] == 1))).all(
             axis=0
         ) & deviations.any(axis=0)

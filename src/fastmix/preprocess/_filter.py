@@ -56,7 +56,10 @@ class GeneFilter(Transformer):
     def _clipped(self, table: Table) -> Floats:
         low = -np.inf if self.floor is None else check_number("floor", self.floor, -np.inf)
         high = np.inf if self.ceiling is None else check_number("ceiling", self.ceiling, low)
-        return by_rows(table, lambda block, _: block.clip(low, high, out=block), self.n_threads)
+        clips = self.floor is not None or self.ceiling is not None
+        return by_rows(
+            table, lambda block, _: clips and block.clip(low, high, out=block), self.n_threads
+        )
 
     def _learn(self, table: Table) -> dict[str, Any]:
         if self.floor is not None or self.ceiling is not None:
@@ -74,7 +77,9 @@ class GeneFilter(Transformer):
             low, high = (
                 f.reduce(table.values, axis=0).astype(np.float64) for f in (np.fmin, np.fmax)
             )
-            keep &= high - low > check_number("min_range", self.min_range or 0)
+            keep &= high - low > check_number(
+                "min_range", 0 if self.min_range is None else self.min_range
+            )
             if self.min_fold is not None:
                 if (low <= 0).any():
                     raise ValueError(
@@ -92,6 +97,8 @@ class GeneFilter(Transformer):
         return names_in[self.support_]
 
     def _apply(self, table: Table) -> Floats:
+        if self.support_.all():
+            return self._clipped(table)
         if np.isinf(table.values).any():
             raise non_finite_error(table, allow_missing=True)
         return self._clipped(Table(table.values.compress(self.support_, axis=1)))

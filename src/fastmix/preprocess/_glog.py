@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastmix._core.options import check_number
-from fastmix._core.table import Table
+from fastmix._core.table import Table, require_squarable
 from fastmix._core.typing import Data, Floats
 from fastmix.preprocess._base import Transformer, by_rows, feature_moments
 
@@ -19,6 +19,7 @@ def _estimate_c(table: Table, n_threads: int | None) -> float:
     from scipy.optimize import minimize_scalar
 
     _, (means,), (deviations,) = feature_moments(table, None, n_threads)
+    require_squarable(deviations.max())
     genes = np.flatnonzero(deviations > 0)
     if len(genes) < 2:
         raise ValueError(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmix._core.limits import require_memory
 from fastmix._core.options import check_integer
 from fastmix._core.progress import Progress
 from fastmix._core.table import Table, non_finite_error
@@ -54,6 +55,7 @@ class KNNImputer(Transformer):
 
     def _learn(self, table: Table) -> dict[str, Any]:
         check_integer("k", self.k)
+        require_memory(5 * table.values.size, "Imputation", "Filter the genes first.")
         reference = by_rows(table, lambda *_: None, self.n_threads)
         if _largest(reference) > 1e150:
             raise non_finite_error(table, allow_missing=True)

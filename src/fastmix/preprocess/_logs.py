@@ -1,26 +1,22 @@
 """Logarithms that need nothing from other samples."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from fastmix._core.options import check_number
 from fastmix._core.per_sample import lined_up
-from fastmix._core.table import Table, as_table, in_fitted_order, non_finite_error
+from fastmix._core.table import Table, as_table, in_fitted_order
 from fastmix._core.transformer import like
-from fastmix._core.typing import Array, Data, Floats
-from fastmix.preprocess._base import by_rows
+from fastmix._core.typing import Data, Floats
+from fastmix.preprocess._base import Domain, by_rows
 
 _GLOG = "which has no logarithm. Use glog, which takes any value."
 
 
-def _refuse(bad: Array, block: Array, rows: slice, name: str, reason: str) -> None:
-    if bad.any():
-        row, column = divmod(int(bad.argmax()), bad.shape[1])
-        raise ValueError(
-            f"{name} has {block[row, column]:g} at row {rows.start + row}, column {column}, "
-            + reason
-        )
+def _above(bound: float, name: str) -> Domain:
+    return Domain(math.nextafter(bound, math.inf), name=name, reason=_GLOG)
 
 
 def _partner(other: Data, name: str, table: Table) -> Table:
@@ -34,17 +30,15 @@ def _log_quotient(
     table: Table, below: Table, offset: float, names: tuple[str, str], n_threads: int | None
 ) -> Floats:
     def fill(block: Floats, rows: slice) -> None:
-        divisor = below.values[rows].astype(np.float64, copy=False)
-        if np.isinf(divisor).any():
-            raise non_finite_error(below, allow_missing=True)
-        for values, name in zip((block, divisor), names, strict=True):
-            _refuse(values <= -offset, values, rows, name, _GLOG)
+        divisor = np.empty(block.shape)
+        _above(-offset, names[1]).read(below, rows, divisor)
         if offset:
             block += offset
-        block /= divisor + offset if offset else divisor
+            divisor += offset
+        block /= divisor
         np.log2(block, out=block)
 
-    return by_rows(table, fill, n_threads)
+    return by_rows(table, fill, n_threads, domain=_above(-offset, names[0]))
 
 
 def log_ratio(red: Data, green: Data = None, *, n_threads: int | None = None) -> Any:
@@ -74,20 +68,18 @@ def log_cpm(X: Data, *, prior_count: float = 0.5, n_threads: int | None = None) 
     table, prior = as_table(X), check_number("prior_count", prior_count)
 
     def fill(block: Floats, rows: slice) -> None:
-        _refuse(block < 0, block, rows, "X", "which is not a count.")
         sizes = block.sum(axis=1, keepdims=True)
         sizes = np.nansum(block, axis=1, keepdims=True) if np.isnan(sizes).any() else sizes
         if not sizes.all():
             raise ValueError(
                 f"Row {rows.start + sizes.argmin()} of X has no counts. Drop that sample."
             )
-        if prior == 0:
-            _refuse(block == 0, block, rows, "X", _GLOG)
         block += prior
         block *= 1e6 / (sizes + 2 * prior)
         np.log2(block, out=block)
 
-    return like(X, by_rows(table, fill, n_threads), table.feature_names, table.index)
+    counts = Domain(0, reason="which is not a count.") if prior else _above(0, "X")
+    return like(X, by_rows(table, fill, n_threads, domain=counts), table.feature_names, table.index)
 
 
 def m_values(
@@ -106,13 +98,14 @@ def m_values(
     table, margin = as_table(X), check_number("margin", margin, 1e-15, 0.25)
 
     def fill(block: Floats, rows: slice) -> None:
-        _refuse((block < 0) | (block > 1), block, rows, "X", "but beta values lie from 0 to 1.")
         block.clip(margin, 1 - margin, out=block)
         block /= 1 - block
         np.log2(block, out=block)
 
     if unmethylated is None:
-        values = by_rows(table, fill, n_threads)
+        values = by_rows(
+            table, fill, n_threads, domain=Domain(0, 1, reason="but beta values lie from 0 to 1.")
+        )
     else:
         below = _partner(unmethylated, "unmethylated", table)
         values = _log_quotient(

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmix._core.moments import Groups
+from fastmix._core.moments import Groups, group_moments
 from fastmix._core.per_sample import as_labels
-from fastmix._core.table import as_table
+from fastmix._core.table import as_table, non_finite_error
 from fastmix._core.transformer import like
 from fastmix._core.typing import Data
-from fastmix.preprocess._base import feature_moments
 
 
 def average_replicates(X: Data, groups: Data, *, n_threads: int | None = None) -> Any:
@@ -20,5 +19,13 @@ def average_replicates(X: Data, groups: Data, *, n_threads: int | None = None) -
     table = as_table(X)
     labels = as_labels(groups, "groups", table)
     labels = labels.reordered(np.unique(labels.codes, return_index=True)[1].argsort())
-    means = feature_moments(table, Groups.by_code(labels.codes, len(labels.classes)), n_threads)[1]
+    n_groups = len(labels.classes)
+    moments = group_moments(
+        table.values, Groups.by_code(labels.codes, n_groups), n_threads, pooled=n_groups
+    )
+    if moments.has_infinite:
+        raise non_finite_error(table, allow_missing=True)
+    means = moments.mean
+    means *= moments.unit
+    means += moments.origin
     return like(X, means, table.feature_names, labels.classes)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastmix._core.options import check_choice
-from fastmix._core.table import Table, as_table, non_finite_error
+from fastmix._core.table import Table, as_table, non_finite_error, require_squarable
 from fastmix._core.typing import Data, Floats
 from fastmix.preprocess._base import Transformer, by_rows, feature_moments
 
@@ -66,6 +66,7 @@ class Standardizer(Transformer):
         if self.by == "samples":
             return {"mean_": None, "scale_": None}
         _, (means,), (deviations,) = feature_moments(table, None, self.n_threads)
+        require_squarable(deviations[deviations < 1e-300])
         return {"mean_": np.nan_to_num(means), "scale_": np.where(deviations > 0, deviations, 1)}
 
     def _second_step(self, table: Table) -> Floats:

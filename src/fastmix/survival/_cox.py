@@ -9,6 +9,7 @@ import numpy as np
 from fastmix._core.covariates import Covariates, as_covariates, encode_like, rows_of
 from fastmix._core.exceptions import ConvergenceWarning, warn
 from fastmix._core.follow_up import as_follow_up
+from fastmix._core.limits import require_memory
 from fastmix._core.options import check_choice
 from fastmix._core.per_sample import Labels, as_labels
 from fastmix._core.results import Result, frame, read_only
@@ -203,9 +204,9 @@ def _choose_terms(
 
 def _refuse_aliased(likelihood: PartialLikelihood, covariates: Covariates) -> None:
     """A column that the others determine, within the risk sets, has no information of its own."""
-    information = likelihood.null_information(covariates.values)
+    information = likelihood.joint(covariates.values, stay_at_null=True).information
     for j, name in enumerate(covariates.names):
-        if not information[j, j] > 1e-9:
+        if not information[j, j] > 1e-11 * covariates.n_samples:
             raise ValueError(
                 f"The effect of {name} cannot be estimated: it is constant among those at risk, or "
                 "is determined by earlier columns or the strata. Drop it."
@@ -276,6 +277,12 @@ def cox(
     (['arm[b]'], [0.32])
     """
     table = rows_of(X, "X")
+    n_given = np.shape(X)[1] if getattr(X, "ndim", 1) == 2 else 1
+    require_memory(
+        n_given * (6 * len(table.values) + 30 * min(n_given, len(table.values))),
+        "This model",
+        "Use cox_screen.",
+    )
     follow_up, covariates = as_follow_up(time, event, table), as_covariates(X, table, "X")
     layers = None if strata is None else as_labels(strata, "strata", table)
     likelihood = PartialLikelihood(follow_up, None if layers is None else layers.codes, ties)

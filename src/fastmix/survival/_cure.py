@@ -22,7 +22,9 @@ _RUNAWAY_STEP = 0.1
 
 
 def _logistic(x: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0, -x))
+    from scipy.special import expit
+
+    return expit(x)
 
 
 class Likelihood(NamedTuple):

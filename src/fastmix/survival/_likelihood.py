@@ -6,6 +6,8 @@ import numpy as np
 
 from fastmix._core.follow_up import FollowUp
 from fastmix._core.options import check_choice
+from fastmix._core.table import require_squarable
+from fastmix._core.threads import interruptibly
 from fastmix._core.typing import Array, Codes, Floats, Mask
 from fastmix._kernels import cox as kernel
 from fastmix._kernels.matrix import Matrix
@@ -37,6 +39,7 @@ def standardise(columns: Floats) -> tuple[Floats, Floats]:
     """A constant column becomes zeros, with a scale of 1."""
     centred = columns - columns[0]
     extent = np.abs(centred).max(axis=0)
+    require_squarable(extent)
     extent[extent == 0] = 1
     centred /= extent
     centred -= centred.mean(axis=0)
@@ -78,7 +81,9 @@ class PartialLikelihood:
             return None
         return Fits(summary, both[0], np.abs(both[1]) > _RUNAWAY_STEP)
 
-    def joint(self, columns: Floats, n_tested: int | None = None) -> Joint:
+    def joint(
+        self, columns: Floats, n_tested: int | None = None, stay_at_null: bool = False
+    ) -> Joint:
         """The null model leaves out the last `n_tested` columns; by default, all."""
         if columns.shape[1] == 0:
             fit = self.joint(np.zeros((len(columns), 1)))
@@ -91,9 +96,8 @@ class PartialLikelihood:
         standard, scale = standardise(columns)
         size, shared = len(scale), np.ascontiguousarray(standard[self.order, :-1])
         lower = np.zeros((size, size))
-        fits = self.each(
-            standard[:, -1:], shared, np.zeros(size), n_tested or size, information=lower
-        )
+        arguments = standard[:, -1:], shared, np.zeros(size), n_tested or size, stay_at_null, lower
+        fits = interruptibly(10 * standard.size * (size + 20), self.each, *arguments)
         assert fits is not None
         totals = fits.summary[
             [kernel.NULL_LOG_LIKELIHOOD, kernel.LOG_LIKELIHOOD, kernel.SCORE_STATISTIC], 0
@@ -105,12 +109,3 @@ class PartialLikelihood:
             fits.is_infinite[:, 0],
             *totals.tolist(),
         )
-
-    def null_information(self, columns: Floats) -> Floats:
-        """Of the standardised columns, at coefficients of zero."""
-        standard, size = standardise(columns)[0], columns.shape[1]
-        lower = np.zeros((size, size))
-        if size:
-            shared = np.ascontiguousarray(standard[self.order, :-1])
-            self.each(standard[:, -1:], shared, np.zeros(size), size, True, lower)
-        return lower + np.tril(lower, -1).T

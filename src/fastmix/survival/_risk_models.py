@@ -13,7 +13,7 @@ from fastmix._core.options import check_choice, check_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.random import as_generator
 from fastmix._core.resampling import run_tasks
-from fastmix._core.table import Table, as_table, require_finite
+from fastmix._core.table import Table, as_table, require_moderate
 from fastmix._core.transformer import Transforms
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix._kernels.cox import NULL_SCORE
@@ -44,6 +44,7 @@ class ComponentRiskModel(Transforms):
     cv: Any
     random_state: Seed
     n_threads: int | None
+    progress: bool | None
 
     n_genes_: int
     n_components_: int
@@ -81,7 +82,7 @@ class ComponentRiskModel(Transforms):
         """`y` is (n_samples, 2), time and event, or scikit-survival's record array."""
         table = as_table(X)
         follow_up, (n, p) = follow_up_in(y, table), table.values.shape
-        require_finite(table)
+        require_moderate(table)
         sizes, counts = (
             _choices("n_genes", self.n_genes, p),
             _choices("n_components", self.n_components, max(n - 2, 1)),
@@ -103,7 +104,8 @@ class ComponentRiskModel(Transforms):
                 ]
 
             pairs = np.sum(
-                run_tasks(held_out_pairs, len(splits), rng, self.n_threads, None, "folds"), axis=0
+                run_tasks(held_out_pairs, len(splits), rng, self.n_threads, self.progress, "folds"),
+                axis=0,
             )
             scores = dict(zip(grid, map(share_concordant, pairs), strict=True))
         size, count = max(grid, key=lambda point: scores.get(point, 0))
@@ -161,7 +163,7 @@ class SupervisedPCA(ComponentRiskModel):
     ----------
     n_genes, n_components : int or list of ints
         Lists are tuned by cross-validated concordance, with the screen repeated in each fold.
-    cv, random_state, n_threads
+    cv, random_state, n_threads, progress
         As in `ShrunkenCentroidsCV`. Folds are stratified by event.
 
     Attributes
@@ -181,6 +183,7 @@ class SupervisedPCA(ComponentRiskModel):
         cv: Any = 5,
         random_state: Seed = None,
         n_threads: int | None = None,
+        progress: bool | None = None,
     ) -> None:
         self._store(locals())
 
@@ -214,6 +217,7 @@ class PLSCox(ComponentRiskModel):
         cv: Any = 5,
         random_state: Seed = None,
         n_threads: int | None = None,
+        progress: bool | None = None,
     ) -> None:
         self._store(locals())
 

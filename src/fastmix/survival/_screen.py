@@ -142,11 +142,13 @@ def cox_screen(
     status = np.select(
         [n_events == 0, scale == 0, rows[kernel.VARIANCE] == 0, rows[-1] > 0], [4, 3, 2, 1]
     )
-    untested, per_unit = status > 1, 1 / np.where(status == 0, scale, np.nan)
+    untested, unit = status > 1, np.where(status == 0, scale, np.nan)
+    with np.errstate(over="ignore"):
+        coef, se = coefficient / unit, np.sqrt(rows[kernel.VARIANCE]) / unit
     gain = 2 * (rows[kernel.LOG_LIKELIHOOD] - rows[kernel.NULL_LOG_LIKELIHOOD])
     return CoxScreen(
-        coef=np.where(status == 1, np.copysign(np.inf, coefficient), coefficient * per_unit),
-        se=np.sqrt(rows[kernel.VARIANCE]) * per_unit,
+        coef=np.where(status == 1, np.copysign(np.inf, coefficient), coef),
+        se=se,
         pvalue=np.where(untested, np.nan, chi_square_tail(gain, 1)),
         score=np.where(untested, np.nan, rows[kernel.NULL_SCORE]),
         n_events=n_events.astype(np.intp),
