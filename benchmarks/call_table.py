@@ -345,7 +345,6 @@ def _clustering():
         "SciPy",
         lambda X, _: linkage(X, "average", "correlation"),
         _field("linkage"),
-        ONE_ROUTINE,
     )
     code = "clusGap(t(X), kmeans, 8, 10, d.power=2, verbose=FALSE, nstart=10, iter.max=99)$Tab[, 3]"
     yield Call(

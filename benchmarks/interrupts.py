@@ -38,7 +38,7 @@ def jobs():
         "bootstrap_lrt": lambda: mixture.bootstrap_lrt(mixture.GaussianMixture(), tall[:100_000]),
         "EmmixGene": lambda: cluster.EmmixGene().fit(wide),
         "KMeans": lambda: cluster.KMeans(50).fit(tall[:2_000_000]),
-        "hierarchical": lambda: cluster.hierarchical(tall.reshape(-1, 500)[:12_000]),
+        "hierarchical": lambda: cluster.hierarchical(tall.reshape(-1, 50)[:20_000]),
         "gap_statistic": lambda: cluster.gap_statistic(wide[:, :50_000]),
         "ShrunkenCentroidsCV": lambda: classify.ShrunkenCentroidsCV(cv=500).fit(wide, y),
         "SupportVectorClassifier": lambda: classify.SupportVectorClassifier().fit(
@@ -77,7 +77,7 @@ def wait_after(job, delay):
 def main():
     warnings.simplefilter("ignore")
     for name, job in jobs().items():
-        waits = [wait for delay in (0.3, 1.5) if (wait := wait_after(job, delay)) is not None]
+        waits = [wait for delay in (0.3, 1.5, 3) if (wait := wait_after(job, delay)) is not None]
         print(f"{name}: {max(waits):.2f} s" if waits else f"{name}: finished first", flush=True)
 
 

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 from sklearn.cluster import AgglomerativeClustering
 
-from fastmix.cluster import KMeans, _hierarchical, clest, gap_statistic, hierarchical
+from fastmix._core import merge_tree
+from fastmix.cluster import KMeans, clest, gap_statistic, hierarchical
 from fastmix.mixture import GaussianMixture
 from tests.support import same_partition
 
@@ -16,6 +19,7 @@ def planted(g, d, seed=0, n=90):
     return centres[np.arange(n) % g] + rng.normal(size=(n, d))
 
 
+@pytest.mark.kernel
 @pytest.mark.parametrize("d", [3, 200])
 @pytest.mark.parametrize(
     ("metric", "method"),
@@ -23,17 +27,36 @@ def planted(g, d, seed=0, n=90):
         ("correlation", "average"),
         ("correlation", "single"),
         ("euclidean", "ward"),
+        ("euclidean", "weighted"),
         ("euclidean", "complete"),
     ],
 )
 def test_hierarchical_matches_scipy(d, metric, method, monkeypatch):
-    monkeypatch.setattr(_hierarchical, "_BLOCK_VALUES", 1000)
+    monkeypatch.setattr(merge_tree, "_TURN", 1000)
     X = planted(3, d)
     X[1] = X[0] + 1e-7 * X[2]
     tree, expected = hierarchical(X, metric=metric, method=method), linkage(X, method, metric)
     assert_allclose(tree.linkage, expected, rtol=1e-6, atol=1e-14)
     assert same_partition(tree.labels(5), fcluster(expected, 5, "maxclust"))
     assert sorted(tree.order) == list(range(90))
+
+
+@pytest.mark.kernel
+@given(st.integers(2, 19), st.integers(0, 99), st.sampled_from(["average", "single", "complete"]))
+def test_each_merge_joins_the_closest_clusters_even_among_ties(n, seed, method):
+    X = np.random.default_rng(seed).integers(3, size=(n, 2))
+    distances, clusters = cdist(X, X), {i: [i] for i in range(n)}
+    combine = {"average": np.mean, "single": np.min, "complete": np.max}[method]
+
+    def between(a, b):
+        return combine(distances[np.ix_(clusters[a], clusters[b])])
+
+    merges = hierarchical(X, metric="euclidean", method=method).linkage
+    for i, (a, b, height, size) in enumerate(merges):
+        closest = min(between(c, d) for c in clusters for d in clusters if c < d)
+        assert_allclose([between(a, b), closest], height, atol=1e-12)
+        clusters[n + i] = clusters.pop(a) + clusters.pop(b)
+        assert size == len(clusters[n + i])
 
 
 @pytest.mark.parametrize(

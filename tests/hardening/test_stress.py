@@ -209,7 +209,7 @@ def test_more_than_two_to_the_31_values():
 
 REFUSALS = """
 import resource
-import numpy as np, scipy.sparse, scipy.cluster.hierarchy
+import numpy as np, scipy.sparse
 from fastmix import *
 
 def huge(n, p):

@@ -1,4 +1,4 @@
-"""Hierarchical clustering, on SciPy's linkage."""
+"""Hierarchical clustering."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,18 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastmix._core.limits import require_memory
+from fastmix._core.merge_tree import METHODS, cut_tree, merge_tree
 from fastmix._core.options import check_choice, check_integer
 from fastmix._core.results import Result, frame, read_only
 from fastmix._core.table import as_table, non_finite_error, require_squarable
 from fastmix._core.typing import Array, Data, Floats, Indices
-from fastmix.mixture._partitions import cut_linkage
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_METHODS = ("average", "complete", "single", "weighted", "ward")
-_FEW_FEATURES = 16  # up to here, direct differences beat a matrix product
-_BLOCK_VALUES = 2**19
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -43,7 +39,7 @@ class Dendrogram(Result):
             raise ValueError(
                 f"n_clusters={n_clusters} is more than the {len(self.linkage) + 1} rows."
             )
-        return cut_linkage(self.linkage, n_clusters)
+        return cut_tree(self.linkage, n_clusters)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each merge."""
@@ -58,29 +54,6 @@ class Dendrogram(Result):
 
     def _summary(self) -> str:
         return f"{len(self.linkage) + 1:,} rows, {self.method} linkage on {self.metric} distance"
-
-
-def _squared_distances(points: Floats) -> Floats:
-    """In SciPy's condensed order. Close pairs, which a product would blur, are redone directly."""
-    from scipy.spatial.distance import pdist
-
-    n = len(points)
-    if points.shape[1] <= _FEW_FEATURES or n * points.size < 1e6:
-        return pdist(points, "sqeuclidean")
-    norms, distances = np.einsum("ij,ij->i", points, points), np.empty(n * (n - 1) // 2)
-    height, filled = max(1, _BLOCK_VALUES // n), 0
-    for first in range(0, n - 1, height):
-        block = points[first : first + height] @ points[first:].T
-        block *= -2
-        block += norms[first:]
-        for i, row in enumerate(block[: n - 1 - first], start=first):
-            pairs = np.add(row[i - first + 1 :], norms[i], out=distances[filled:][: n - 1 - i])
-            filled += len(pairs)
-            if pairs.min() < 1e-5 * norms[i]:
-                close = np.flatnonzero(pairs < 1e-5 * norms[i])
-                differences = points[i + 1 + close] - points[i]
-                pairs[close] = np.einsum("ij,ij->i", differences, differences)
-    return distances
 
 
 def hierarchical(X: Data, *, metric: str = "correlation", method: str = "average") -> Dendrogram:
@@ -98,11 +71,9 @@ def hierarchical(X: Data, *, metric: str = "correlation", method: str = "average
     >>> hierarchical([[1, 2, 3], [9, 7, 1], [2, 4, 7]]).labels(2).tolist()
     [1, 0, 1]
     """
-    from scipy.cluster.hierarchy import linkage
-
     table = as_table(X)
     by_correlation = check_choice("metric", metric, ("correlation", "euclidean")) == "correlation"
-    if check_choice("method", method, _METHODS) == "ward" and by_correlation:
+    if check_choice("method", method, METHODS) == "ward" and by_correlation:
         raise ValueError("method='ward' needs metric='euclidean'.")
     n = len(table.values)
     if n < 2:
@@ -129,12 +100,10 @@ def hierarchical(X: Data, *, metric: str = "correlation", method: str = "average
             raise ValueError(
                 f"Row {norms.argmin()} of X is constant, so it has no correlation. Drop it."
             )
-        points /= norms[:, None]
-    distances = _squared_distances(points)
-    distances = (
-        np.multiply(distances, 0.5, out=distances)
-        if by_correlation
-        else np.sqrt(distances, out=distances)
-    )
+        merges = merge_tree(np.divide(points, norms[:, None], out=points), method, True)
+    else:
+        unit = 2.0 ** np.frexp(norms.max())[1]  # exact, and keeps sums of squares in range
+        merges = merge_tree(np.divide(points, unit, out=points), method)
+        merges[:, 2] *= unit
     names = None if table.index is None else table.index.to_numpy()
-    return Dendrogram(linkage=linkage(distances, method), metric=metric, method=method, names=names)
+    return Dendrogram(linkage=merges, metric=metric, method=method, names=names)

@@ -7,9 +7,10 @@ import numpy as np
 
 from fastmix._core.em import climb
 from fastmix._core.exceptions import ImpossibleModelError
+from fastmix._core.merge_tree import cut_tree, merge_tree
 from fastmix._core.principal_axes import principal_scores
 from fastmix._core.threads import checkpoint, spread
-from fastmix._core.typing import Codes, Floats, Indices
+from fastmix._core.typing import Codes, Floats
 from fastmix._kernels.ascent import Ascent
 from fastmix._kernels.family import Assignment
 from fastmix._kernels.gaussian import GaussianFamily, Structure
@@ -26,23 +27,6 @@ _KMEANS_GAIN = 1e-4  # for each sample, in standardised squared distance
 class Partition(NamedTuple):
     labels: Codes | NearestOf
     centres: Floats  # (g, p), close to the means of the parts
-
-
-def ward_labels(points: Floats, n_clusters: int) -> Indices:
-    from scipy.cluster.hierarchy import linkage
-    from scipy.spatial.distance import pdist
-
-    return cut_linkage(linkage(pdist(points), "ward"), n_clusters)
-
-
-def cut_linkage(merges: Floats, n_clusters: int) -> Indices:
-    """Undo the last merges. Unlike a cut by height, ties cannot change how many clusters result."""
-    n = len(merges) + 1
-    parent = np.arange(2 * n - 1)
-    parent[merges[: n - n_clusters, :2].astype(np.intp)] = np.arange(n, 2 * n - n_clusters)[:, None]
-    for _ in range(n.bit_length()):
-        parent = parent[parent]
-    return np.unique(parent[:n], return_inverse=True)[1]
 
 
 class Partitioner:
@@ -136,9 +120,7 @@ class Partitioner:
         if method == "quantiles":
             labels = scores[:, 0].argsort(kind="stable").argsort() * g // len(rows)
         else:
-            labels = ward_labels(
-                np.ascontiguousarray(scores[:, : g if method == "pca" else None]), g
-            )
+            labels = cut_tree(merge_tree(scores[:, : g if method == "pca" else None], "ward"), g)
         if len(rows) == self._samples.n_samples:
             return self.from_labels(labels.astype(np.int32))
         parts = (rows[labels == k] for k in range(g))
