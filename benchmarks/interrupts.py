@@ -13,15 +13,11 @@ from fastmix import classify, cluster, differential, fdr, mixture, preprocess, s
 
 def jobs():
     rng = np.random.default_rng(0)
-    wide, tall = (
-        rng.standard_normal((500, 200_000), "f4"),
-        rng.standard_normal((3_000_000, 20), "f4"),
-    )
-    square, y, follow_up = (
-        tall.reshape(-1, 3000)[:6000],
-        np.arange(500) % 2,
-        (rng.random(500), np.ones(500)),
-    )
+    wide = rng.standard_normal((500, 200_000), "f4")
+    tall = rng.standard_normal((3_000_000, 20), "f4")
+    square = tall.reshape(-1, 3000)[:6000]
+    y = np.arange(500) % 2
+    follow_up = (rng.random(500), np.ones(500))
     gappy = np.where(rng.random((500, 40_000)) < 0.05, np.nan, wide[:, :40_000])
     two = np.arange(len(tall)) % 2
     return {

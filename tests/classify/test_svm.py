@@ -125,10 +125,8 @@ def test_identical_samples_with_opposite_labels():
 def test_one_at_a_time_agrees_with_scikit_learn(seed, n, p, g):
     X, y = overlapping(seed, n, p, g)
     X += y[:, None] * np.arange(p) / p
-    ours, theirs = (
-        SVMRFE(p // 2, schedule="one", tol=1e-9).fit(X, y),
-        RFE(SVC(kernel="linear", tol=1e-9), n_features_to_select=p // 2).fit(X, y),
-    )
+    ours = SVMRFE(p // 2, schedule="one", tol=1e-9).fit(X, y)
+    theirs = RFE(SVC(kernel="linear", tol=1e-9), n_features_to_select=p // 2).fit(X, y)
     assert_array_equal(ours.ranking_, theirs.ranking_)
     assert_array_equal(ours.support_, theirs.support_)
     assert_allclose(ours.coef_[:, ours.support_], theirs.estimator_.coef_, atol=1e-3)

@@ -188,11 +188,9 @@ def test_threads_blocks_and_batches_change_nothing(texture, y, monkeypatch):
 
 def test_offset_scale_and_column_order_change_nothing():
     rng = np.random.default_rng(0)
-    X, y, order = (
-        rng.integers(9, size=(13, 50)).astype(float),
-        np.arange(13) < 5,
-        rng.permutation(50),
-    )
+    X = rng.integers(9, size=(13, 50)).astype(float)
+    y = np.arange(13) < 5
+    order = rng.permutation(50)
     expected = all_pvalues(X, y)
     for other in (X + 1e8, X * 1e-200, X * 1e200, X * rng.lognormal(0, 9, 50)):
         assert_array_equal(all_pvalues(other, y), expected)

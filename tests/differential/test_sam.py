@@ -81,10 +81,8 @@ def test_few_genes_take_the_fifth_percentile():
 
 def test_threads_and_batches_change_nothing_with_missing_values(monkeypatch):
     rng = np.random.default_rng(0)
-    X, y = (
-        np.where(rng.random((12, 700)) < 0.45, np.nan, rng.normal(size=(12, 700))),
-        np.arange(12) % 2,
-    )
+    X = np.where(rng.random((12, 700)) < 0.45, np.nan, rng.normal(size=(12, 700)))
+    y = np.arange(12) % 2
     one, two = (sam(X, y, n_permutations=99, rng=0, n_threads=k) for k in (1, 2))
     assert_array_equal([one.expected, one.qvalue], [two.expected, two.qvalue])
     assert_array_equal(np.isnan(one.qvalue), one.status != "ok")

@@ -62,10 +62,8 @@ BAD_VALUES = [
 
 @st.composite
 def problems(draw):
-    n, p = (
-        draw(st.sampled_from([0, 1, 2, 3, 5, 17, 24, 24, 33])),
-        draw(st.sampled_from([0, 1, 2, 4, 4, 9, 70])),
-    )
+    n = draw(st.sampled_from([0, 1, 2, 3, 5, 17, 24, 24, 33]))
+    p = draw(st.sampled_from([0, 1, 2, 4, 4, 9, 70]))
     rng, flaw = np.random.default_rng(draw(seeds)), draw(st.sampled_from(FLAWS))
     y = np.arange(n) % draw(st.sampled_from([1, 2, 2, 2, 3]))
     X = rng.uniform(0.1, 0.9, (n, p))

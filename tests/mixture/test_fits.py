@@ -168,10 +168,8 @@ def test_numbers_mean_what_they_do_in_scikit_learn(kind):
     options |= {
         f"{name}_init": getattr(start, f"{name}_") for name in ("weights", "means", "precisions")
     }
-    ours, theirs = (
-        GaussianMixture(3, accelerate=False, **options).fit(X),
-        mixture.GaussianMixture(3, **options).fit(X),
-    )
+    ours = GaussianMixture(3, accelerate=False, **options).fit(X)
+    theirs = mixture.GaussianMixture(3, **options).fit(X)
     for name in (
         "n_iter_",
         "lower_bound_",

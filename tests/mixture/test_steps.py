@@ -34,10 +34,8 @@ def setting(seed, n, p, g):
 
 def assert_scores(model, X, sample_weight, covariances):
     fitted = model.weights_, model.means_, covariances
-    log_density, posterior = (
-        reference.log_density(X, *fitted),
-        reference.responsibilities(X, *fitted),
-    )
+    log_density = reference.log_density(X, *fitted)
+    posterior = reference.responsibilities(X, *fitted)
     assert_allclose(model.score_samples(X), log_density, rtol=1e-9)
     assert_allclose(model.predict_proba(X), posterior, atol=1e-8)
     assert_array_equal(model.predict(X), posterior.argmax(axis=1))

@@ -56,11 +56,9 @@ def assert_same(found, expected):
 )
 def test_normal_steps_against_the_formulas(seed, n, d, g, kind, layout, n_threads):
     rng = np.random.default_rng(seed)
-    X, current, w = (
-        layout(rng.normal(size=(n, d))),
-        normals(rng, g, d, kind),
-        rng.uniform(0.1, 3, n),
-    )
+    X = layout(rng.normal(size=(n, d)))
+    current = normals(rng, g, d, kind)
+    w = rng.uniform(0.1, 3, n)
     values, options = X.astype(float), {"covariance_type": kind, "n_threads": n_threads}
     tau, densities = (
         f(values, *dense(current, kind)) for f in (mixtures.responsibilities, mixtures.log_density)
@@ -89,11 +87,9 @@ def test_normal_steps_against_the_formulas(seed, n, d, g, kind, layout, n_thread
 )
 def test_factor_step_against_the_formula(seed, n, p, g, q, shared, layout):
     rng = np.random.default_rng(seed)
-    X, current, w = (
-        layout(rng.normal(size=(n, p))),
-        analyzers(rng, g, p, q, shared),
-        rng.uniform(0.1, 3, n),
-    )
+    X = layout(rng.normal(size=(n, p)))
+    current = analyzers(rng, g, p, q, shared)
+    w = rng.uniform(0.1, 3, n)
     step = steps.factor_step(
         X, *current, uniqueness="shared" if shared else "separate", sample_weight=w
     )

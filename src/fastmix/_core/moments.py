@@ -91,10 +91,8 @@ def group_moments(
     n_groups = len(groups.bounds) - 1
     rows = np.empty((2 + n_groups * (1 + counts) + n_groups // pooled, n_features))
     origin, unit, mean = rows[0], rows[1], rows[2 : 2 + n_groups]
-    squares, count = (
-        rows[2 + n_groups :][: n_groups // pooled],
-        rows[len(rows) - n_groups * counts :],
-    )
+    squares = rows[2 + n_groups :][: n_groups // pooled]
+    count = rows[len(rows) - n_groups * counts :]
 
     def run(part: slice) -> int:
         return kernel.group_moments(

@@ -23,8 +23,9 @@ c_args = [
 ]
 
 cython = meson.get_compiler('cython').cmd_array()
+checks = get_option('boundscheck').to_string('True', 'False')
 directives = ','.join(
-  'boundscheck=False', 'wraparound=False', 'initializedcheck=False', 'cdivision=True',
+  'boundscheck=' + checks, 'initializedcheck=' + checks, 'wraparound=False', 'cdivision=True',
   'auto_pickle=False', 'binding=False',
 )
 translate = [

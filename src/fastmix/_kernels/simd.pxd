@@ -103,7 +103,7 @@ cdef inline void add_scaled(
 
 cdef inline double* allocate(Py_ssize_t size) except NULL:
     """Zeroed doubles that start on a cache line. Give them back with `release`."""
-    cdef void* block = PyMem_RawCalloc(size + 16, sizeof(double))
+    cdef void* block = PyMem_RawCalloc(size + 8, sizeof(double))
     if block == NULL:
         raise MemoryError()
     cdef void** start = <void**>((<uintptr_t>block + 64) // 64 * 64)

@@ -145,10 +145,8 @@ class ShrunkenCentroidsCV(CentroidClassifier):
 
         def score_fold(moments: ClassMoments, first: int, which: int) -> Indices:
             train, test = splits[first + which]
-            centroids, truth = (
-                rule.centroids(moments, which, values, labels.codes, train),
-                labels.codes[test],
-            )
+            centroids = rule.centroids(moments, which, values, labels.codes, train)
+            truth = labels.codes[test]
             at, sample = (centroids.predict_path(values, test, thresholds) != truth).nonzero()
             bar.advance()
             return np.bincount(

@@ -52,10 +52,8 @@ def discriminant(
     spread[spread == 0] = np.inf
     offsets /= spread
     require_squarable(moments.unit[spread < np.inf])
-    class_means, multiplier = (
-        moments.origin + moments.unit * means,
-        1 / (spread * moments.unit * np.sqrt(df)),
-    )
+    class_means = moments.origin + moments.unit * means
+    multiplier = 1 / (spread * moments.unit * np.sqrt(df))
 
     def residuals(rows: slice, columns: slice) -> Floats:
         block = values[rows, columns] - class_means[:, columns][codes[rows]]
@@ -74,11 +72,9 @@ def discriminant(
     else:
         # By Woodbury's identity, only products of samples are needed.
         require_memory(4 * n * n, f"The products of {n:,} samples", "Set n_features.")
-        parts, gram, projected = (
-            cut(p, max(256, _BLOCK_VALUES // n)),
-            np.zeros((n, n)),
-            np.zeros((g, n)),
-        )
+        parts = cut(p, max(256, _BLOCK_VALUES // n))
+        gram = np.zeros((n, n))
+        projected = np.zeros((g, n))
         for part in parts:
             block = residuals(everything, part)
             gram += block @ block.T
@@ -174,11 +170,9 @@ class FisherDiscriminant(PosteriorClassifier):
             )
             used = Table(table.values[:, order])
         rule, shrinkage = discriminant(used, labels, priors, shrinkage, self.n_threads)
-        centre, coefficients, support = (
-            np.zeros(p),
-            np.zeros((len(labels.classes), p)),
-            np.zeros(p, bool),
-        )
+        centre = np.zeros(p)
+        coefficients = np.zeros((len(labels.classes), p))
+        support = np.zeros(p, bool)
         centre[order], coefficients[:, order], support[order] = rule.centre, rule.coefficients, True
         coef, intercept = coefficients, rule.intercepts - np.einsum("kj,j->k", coefficients, centre)
         if len(coef) == 2:

@@ -49,10 +49,8 @@ def forward_order(
 
     rows = np.concatenate([test for _, test in splits])
     fold_of = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
-    bounds, truth = (
-        fold_of.searchsorted(np.arange(len(splits) + 1)),
-        labels.codes[rows].astype(np.intp),
-    )
+    bounds = fold_of.searchsorted(np.arange(len(splits) + 1))
+    truth = labels.codes[rows].astype(np.intp)
     with np.errstate(divide="ignore"):
         scores = np.log(sizes if priors is None else priors * (sizes > 0))[fold_of]
     residuals, losses = X[rows], np.empty(X.shape[1])

@@ -94,10 +94,8 @@ class Machines:
             )[:, 0]
         noise = 0.0
         for _ in range(max(1000, _MOST_ROUNDS * len(y) // _WORKING_SET)):
-            rising, falling = (
-                np.where(beta < upper, gradient, -np.inf),
-                np.where(beta > lower, gradient, np.inf),
-            )
+            rising = np.where(beta < upper, gradient, -np.inf)
+            falling = np.where(beta > lower, gradient, np.inf)
             top, bottom = rising.max(), falling.min()
             is_free = (beta < upper) & (beta > lower)
             if top - bottom < self._tolerance + noise:

@@ -206,10 +206,8 @@ class SVMRFE(MarginClassifier):
         n, p = table.values.shape
         (sizes, n_kept), (centre, gram) = self._rounds(p), _start(table)
         machines = self._machines(labels, np.ones(n))
-        elimination, weights = (
-            Elimination(table, centre, gram, machines),
-            np.zeros((len(machines.betas), p)),
-        )
+        elimination = Elimination(table, centre, gram, machines)
+        weights = np.zeros((len(machines.betas), p))
         with Progress(self.progress, len(sizes), "rounds") as bar:
             for size in elimination.run(sizes):
                 if size == n_kept:
@@ -243,10 +241,8 @@ class EliminationResampler(Resampler):
     def _scores(self, fold: Fold, rounds: Indices, wanted: Indices) -> tuple[list[Floats], Indices]:
         counts = np.bincount(fold.train, minlength=len(self.table.values)).astype(np.float64)
         machines = self.estimator._machines(fold.labels, counts)
-        elimination, is_wanted = (
-            Elimination(self.table, *self._start, machines),
-            set(wanted.tolist()),
-        )
+        elimination = Elimination(self.table, *self._start, machines)
+        is_wanted = set(wanted.tolist())
         margins = (
             elimination.margins(fold.test) for size in elimination.run(rounds) if size in is_wanted
         )

@@ -56,10 +56,8 @@ class MarginClassifier(Classifier):
 
 def _variance(table: Table, counts: Floats) -> float:
     """Of all the values of X, with each sample counted as often as `counts` says."""
-    means, variances = (
-        table.values.mean(axis=1, dtype=np.float64),
-        table.values.var(axis=1, dtype=np.float64),
-    )
+    means = table.values.mean(axis=1, dtype=np.float64)
+    variances = table.values.var(axis=1, dtype=np.float64)
     return float(
         np.average(variances + (means - np.average(means, weights=counts)) ** 2, weights=counts)
     )

@@ -40,10 +40,8 @@ def _class_moments(
 
 def _voters(moments: Moments, sizes: Indices, which: int, n_genes: int) -> Voters:
     both = slice(2 * which, 2 * which + 2)
-    means, spreads = (
-        moments.mean[both],
-        np.sqrt(moments.squares[both] / np.maximum(sizes[both, None] - 1, 1)),
-    )
+    means = moments.mean[both]
+    spreads = np.sqrt(moments.squares[both] / np.maximum(sizes[both, None] - 1, 1))
     # The floor, a share of the gene's range, gives a gene that separates exactly a finite weight.
     weights = (means[1] - means[0]) / np.maximum(
         spreads.sum(axis=0), 1e-9 * np.abs(means[1] - means[0]) + 1e-300

@@ -112,14 +112,10 @@ def clest(
         raise ValueError(
             f"A third of the {n} samples cannot form max_clusters={max_clusters} clusters."
         )
-    n_splits, n_references = (
-        check_integer("n_splits", n_splits),
-        check_integer("n_references", n_references),
-    )
-    max_pvalue, min_difference = (
-        check_number("max_pvalue", max_pvalue, most=1),
-        check_number("min_difference", min_difference),
-    )
+    n_splits = check_integer("n_splits", n_splits)
+    n_references = check_integer("n_references", n_references)
+    max_pvalue = check_number("max_pvalue", max_pvalue, most=1)
+    min_difference = check_number("min_difference", min_difference)
     if (1 + n_references) * max_pvalue < 1:
         raise ValueError(
             f"n_references={n_references} cannot reach max_pvalue={max_pvalue}. Raise either."

@@ -122,10 +122,8 @@ class EmmixGene(Transforms):
 
     def _reduce(self, table: Table, rng: "np.random.Generator") -> Reduction | None:
         """None if no gene passes the screen."""
-        n_groups, n_top = (
-            check_integer("n_groups", self.n_groups),
-            check_integer("n_top_genes", self.n_top_genes),
-        )
+        n_groups = check_integer("n_groups", self.n_groups)
+        n_top = check_integer("n_top_genes", self.n_top_genes)
         if is_integer(self.features):
             check_integer("features", self.features, least=0)
         else:

@@ -103,10 +103,8 @@ def gap_statistic(
             curve, 1 + n_references, as_generator(rng), n_threads, progress, "references", executor
         )
     )
-    gap, error = (
-        curves[1:].mean(axis=0) - curves[0],
-        curves[1:].std(axis=0) * np.sqrt(1 + 1 / n_references),
-    )
+    gap = curves[1:].mean(axis=0) - curves[0]
+    error = curves[1:].std(axis=0) * np.sqrt(1 + 1 / n_references)
     suffices = np.append(gap[:-1] >= gap[1:] - error[1:], True)
     return GapResult(
         n_clusters=int(suffices.argmax()) + 1,

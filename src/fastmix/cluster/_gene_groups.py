@@ -74,10 +74,8 @@ def group_table(
 ) -> GeneGroups:
     n = len(table.values)
     units = measure_units(table, None, 0.0, False, 1)
-    centre, scale = (
-        units.centre,
-        np.where(units.redundant, np.inf, units.scale * np.sqrt(n / (n - 1))),
-    )
+    centre = units.centre
+    scale = np.where(units.redundant, np.inf, units.scale * np.sqrt(n / (n - 1)))
     standardised = (table.values - centre) / scale
     # With no more distinct genes than groups, each is its own.
     signatures = np.einsum("n,nj->j", np.cos(np.arange(n) ** 2), standardised).round(9)

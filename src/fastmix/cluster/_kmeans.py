@@ -102,10 +102,8 @@ class KMeans(Estimator):
         weights = (
             None if sample_weight is None else as_weights(sample_weight, "sample_weight", table)
         )
-        n_init, max_iter = (
-            check_integer("n_init", self.n_init),
-            check_integer("max_iter", self.max_iter),
-        )
+        n_init = check_integer("n_init", self.n_init)
+        max_iter = check_integer("max_iter", self.max_iter)
         least_gain = max(check_number("tol", self.tol) / 2, 1e-14)
         rng = as_generator(self.random_state, "random_state")
         n_workers = thread_count(self.n_threads, 30.0 * table.values.size * k * n_init)

@@ -74,10 +74,8 @@ def simulate_study(
     )
     if n_changed + n_marking + n_prognostic > p:
         raise ValueError(f"The changed, subtype and prognostic genes are more than n_features={p}.")
-    effect, correlation = (
-        check_number("effect", effect),
-        check_number("correlation", correlation, most=1),
-    )
+    effect = check_number("effect", effect)
+    correlation = check_number("correlation", correlation, most=1)
     block_size = min(check_integer("block_size", block_size), p)
     slope = check_number("log_hazard_ratio", log_hazard_ratio, -10, 10)
     censored_share = check_number("censored_share", censored_share, most=0.999)

@@ -91,11 +91,9 @@ class Classes(Design):
     def estimate_units(self, units: Array) -> Estimates:
         moments = counted_moments(units, self.groups)
         (g, p), welch = moments.mean.shape, self.form == Form.WELCH
-        counts, out, flags = (
-            np.empty((g, p), np.int32),
-            np.empty((N_ROWS + g, p)),
-            np.empty((2, p), bool),
-        )
+        counts = np.empty((g, p), np.int32)
+        out = np.empty((N_ROWS + g, p))
+        flags = np.empty((2, p), bool)
         between_classes(*moments[:5], welch, counts, out, flags.view(np.uint8))
         status = judge(moments.counts, flags[0], flags[1])
         return Estimates(counts, out[N_ROWS:], out[0], out[1], out[2], out[3], status)

@@ -206,11 +206,9 @@ def moderated_t(
             difference, effect, error = np.ptp(mean, axis=0), fit.tested_root, deviation
         effect = np.where(status, np.nan, effect)
         estimates = Estimates(count, mean, difference, effect, error, df, status)
-        t, variance, variance_prior = (
-            effect / error,
-            variance * unit * unit,
-            prior.variance * unit * unit,
-        )
+        t = effect / error
+        variance = variance * unit * unit
+        variance_prior = prior.variance * unit * unit
 
     has_gaps = (count.sum(axis=0)[informative] < n_samples).any()
     n_workers = thread_count(n_threads, 1000.0 * len(t))

@@ -150,11 +150,9 @@ def _pvalues(
         if from_residuals:
             pool = count(replace(null, residuals=True), True, False)
 
-    pvalue, pooled, stepped = (
-        _pvalue(counts.extreme, counts.defined, usable, plan.exact),
-        None,
-        None,
-    )
+    pvalue = _pvalue(counts.extreme, counts.defined, usable, plan.exact)
+    pooled = None
+    stepped = None
     if from_residuals and scale is not None:
         # Residuals of a few samples cannot be extreme, so the observed labelling joins their null.
         weight = plan.n_observed(two_sided=sides[0] != sides[1])

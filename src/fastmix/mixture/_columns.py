@@ -150,11 +150,9 @@ def _fit_block(model: ColumnModel, block: Array) -> tuple[Array, ...]:
     outcome[(n_distinct == 1) & (n_present > 1)] = _CONSTANT
     usable = outcome == 0
     best, log_likelihood = np.full((len(values), g, 4), np.nan), np.full(len(values), np.nan)
-    centre, scale, sizes = (
-        np.zeros((len(values), 1)),
-        np.ones((len(values), 1)),
-        np.zeros((len(values), g), np.intp),
-    )
+    centre = np.zeros((len(values), 1))
+    scale = np.ones((len(values), 1))
+    sizes = np.zeros((len(values), g), np.intp)
     if usable.any():
         n, extent = n_present[usable], (highest - lowest)[usable, None]
         centre[usable, 0] = values[usable, n // 2]
@@ -180,10 +178,8 @@ def _fit_block(model: ColumnModel, block: Array) -> tuple[Array, ...]:
         winner = np.arange(len(z)), np.lexsort((-totals, outcomes == Outcome.COLLAPSED))[:, 0]
         fits = starts[winner]
         best[usable] = fits = np.take_along_axis(fits, fits[:, :, 1:2].argsort(axis=1), axis=1)
-        outcome[usable], log_likelihood[usable] = (
-            outcomes[winner],
-            totals[winner] - n * np.log(scale[usable, 0]),
-        )
+        outcome[usable] = outcomes[winner]
+        log_likelihood[usable] = totals[winner] - n * np.log(scale[usable, 0])
         weights, means, log_variances, inverse_df = np.moveaxis(fits, 2, 0)
         labels = _likeliest(
             z, weights, means, np.exp(log_variances), 1 / inverse_df if degrees else None

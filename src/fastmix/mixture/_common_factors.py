@@ -49,11 +49,9 @@ class CommonFactorProblem(FactorProblem):
     def start(self, family: Any, partition: Partition) -> Floats:
         current, (g, p, q) = np.zeros(family.n_parameters), self._sizes
         parts, _, covariances = self._parts(current)
-        parts.weights[:], parts.uniquenesses[:], parts.inverse_df[:] = (
-            1,
-            1,
-            self._first_inverse_df(),
-        )
+        parts.weights[:] = 1
+        parts.uniquenesses[:] = 1
+        parts.inverse_df[:] = self._first_inverse_df()
         parts.loadings[0], covariances[:] = arbitrary_loadings(p, q), np.eye(q)
         # The factors must span the means, so start them toward those.
         n_means = min(g - 1, q)
@@ -75,10 +73,8 @@ class CommonFactorProblem(FactorProblem):
             raise ValueError(
                 "With loadings='common', start from labels_init or an earlier such fit."
             )
-        parts.weights[:], parts.uniquenesses[:] = (
-            given["weights"],
-            given["uniquenesses"][0] / scale**2,
-        )
+        parts.weights[:] = given["weights"]
+        parts.uniquenesses[:] = given["uniquenesses"][0] / scale**2
         parts.loadings[0] = given["common_loadings"] / scale[:, None]
         means[:], covariances[:] = given["factor_means"], given["factor_covariances"]
 

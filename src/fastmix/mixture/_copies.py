@@ -56,10 +56,8 @@ def refit_without_copies(model: Any, table: Table, weights: Floats | None) -> di
         fit.factor_covariances_ = basis @ fit.factor_covariances_ @ basis.T
 
     weight_unit = 1.0 if weights is None else min(weights.max(), 1.0)
-    counts, densities = (
-        (np.ones(len(table.values)) if weights is None else weights / weight_unit),
-        [],
-    )
+    counts = np.ones(len(table.values)) if weights is None else weights / weight_unit
+    densities = []
     for assignment in (Assignment.POSTERIOR, Assignment.LIKELIEST):
         densities.append(np.empty(len(counts)))
         fit._expect(table, assignment, log_density=densities[-1])

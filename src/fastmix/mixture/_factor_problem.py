@@ -100,10 +100,8 @@ class FactorProblem(Problem):
         current = np.zeros(family.n_parameters)
         parts = parts_of(current, *self._sizes)
         parts.weights[:], parts.means[:], parts.uniquenesses[:] = 1, partition.centres, 1
-        parts.loadings[:], parts.inverse_df[:] = (
-            arbitrary_loadings(*self._sizes[1:]),
-            self._first_inverse_df(),
-        )
+        parts.loadings[:] = arbitrary_loadings(*self._sizes[1:])
+        parts.inverse_df[:] = self._first_inverse_df()
         family.expands = True
         current = self._fit_parts(family, partition, current, STARTING_STEPS)
         family.expands = self._accelerate

@@ -74,10 +74,8 @@ class Partitioner:
     def seeds(self, rng: "np.random.Generator", by_distance: bool = True) -> Floats:
         """Distinct samples, drawn by k-means++ or else by weight alone."""
         g = self._shape[0]
-        centres, nearest = (
-            np.empty(self._shape),
-            nearest_for(self._samples, by_distance, self._n_workers),
-        )
+        centres = np.empty(self._shape)
+        nearest = nearest_for(self._samples, by_distance, self._n_workers)
         draws = rng.random((g, 2 + int(math.log(g)) if by_distance else 1))
         potential = self._samples.total_weight
         for k in range(g):

@@ -209,11 +209,9 @@ class RepeatedMixture(Mixture):
         posterior: Floats | None,
         labels: Codes | None,
     ) -> float:
-        summary, T, unit = (
-            _summarise(table, self._codes, self.n_threads),
-            self.means_.shape[1],
-            self._unit,
-        )
+        summary = _summarise(table, self._codes, self.n_threads)
+        T = self.means_.shape[1]
+        unit = self._unit
         samples = Samples(
             Matrix(summary), np.zeros(2 * T + 1), np.repeat([1 / unit, 1, unit**-2], [T, T, 1])
         )

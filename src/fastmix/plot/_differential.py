@@ -130,10 +130,8 @@ def volcano(
     -------
     Axes
     """
-    least, n_names = (
-        check_number("min_difference", min_difference),
-        check_integer("n_names", n_names, 0),
-    )
+    least = check_number("min_difference", min_difference)
+    n_names = check_integer("n_names", n_names, 0)
     if isinstance(result, CoxScreen):
         effect, p, symbol, strength = result.coef, result.pvalue, "p", result.score
         described, is_signed = "Log hazard ratio", True

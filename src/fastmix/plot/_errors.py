@@ -48,11 +48,9 @@ def _legible(ax: Axes, places: Array, counts: Indices) -> Indices:
 
 def _draw_threshold_path(ax: Axes, model: ShrunkenCentroidsCV, by_class: bool) -> list[Entry]:
     order = np.argsort(model.thresholds_)
-    x, error, margin = (
-        model.thresholds_[order],
-        model.cv_error_[order],
-        model.cv_standard_error_[order],
-    )
+    x = model.thresholds_[order]
+    error = model.cv_error_[order]
+    margin = model.cv_standard_error_[order]
     band = ax.fill_between(
         x, (error - margin).clip(0), (error + margin).clip(0, 1), color=PALE, lw=0
     )

@@ -207,10 +207,8 @@ def permutation_null(
     """
     table = as_table(X)
     labels, generator = as_contrast(y, "y", table, reference), as_generator(rng)
-    n_permutations, bins = (
-        check_integer("n_permutations", n_permutations),
-        check_integer("bins", bins),
-    )
+    n_permutations = check_integer("n_permutations", n_permutations)
+    bins = check_integer("bins", bins)
     log = check_flag("log", log)
     observed = t_test(X, y, statistic=statistic, reference=reference, n_threads=n_threads)
     tested = ~np.isnan(observed.statistic)

@@ -174,10 +174,8 @@ def legend(ax: Axes, entries: Sequence[Entry], key_length: float = 1.0) -> None:
     across = width + reserved(ax, "right") + size
     rows_above = next((n for n in range(1, len(entries)) if width_in(n) <= across), len(entries))
     rows_beside = int(np.clip(height / (_ROW_PITCH * size), 1, len(entries)))
-    share_above, share_beside = (
-        rows_above * _ROW_PITCH * size / height,
-        width_in(rows_beside) / width,
-    )
+    share_above = rows_above * _ROW_PITCH * size / height
+    share_beside = width_in(rows_beside) / width
     is_above = rows_above <= 2 or share_above <= share_beside
     n_rows = rows_above if is_above else rows_beside
     drawn = ax.legend(

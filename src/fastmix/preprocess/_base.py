@@ -72,10 +72,8 @@ def by_rows(
         run(slice(0, len(values)))
         return out
     # Reading a few rows of a column-major X would waste most of each cache line.
-    multiple, n_workers = (
-        1 if values.flags.c_contiguous else 8,
-        thread_count(n_threads, cost * values.size),
-    )
+    multiple = 1 if values.flags.c_contiguous else 8
+    n_workers = thread_count(n_threads, cost * values.size)
     map_tasks(
         run, cut(len(values), _BLOCK_VALUES // values.shape[1], n_workers, multiple), n_workers
     )

@@ -27,9 +27,9 @@ def _shrink(counts: Floats, shifts: Floats, variances: Floats) -> tuple[Floats, 
     posterior = variances
     for _ in range(_MOST_STEPS):
         shrunk = (spread * counts * shifts + posterior * mean_shift) / (spread * counts + posterior)
-        last, posterior = (
-            posterior,
-            ((squares + counts * (shifts - shrunk) ** 2) / 2 + rate) / (counts / 2 + shape - 1),
+        last = posterior
+        posterior = ((squares + counts * (shifts - shrunk) ** 2) / 2 + rate) / (
+            counts / 2 + shape - 1
         )
         if np.abs(posterior / last - 1).max() < 1e-9:
             break
@@ -102,21 +102,17 @@ class BatchAdjuster(Transformer):
         if len(batches) > 1:
             if usable.sum() < 2:
                 raise ValueError("ComBat needs at least two genes that vary within every batch.")
-            counts, means, variances = (
-                counts[:, usable],
-                means[:, usable],
-                deviations[:, usable] ** 2,
-            )
+            counts = counts[:, usable]
+            means = means[:, usable]
+            variances = deviations[:, usable] ** 2
             centre[usable] = grand = groups.sizes @ means / len(codes)
             pooled = np.sum((counts - 1) * variances, axis=0) / counts.sum(axis=0)
             for k in range(len(batches)):
                 offset, ratio = _shrink(
                     counts[k], (means[k] - grand) / np.sqrt(pooled), variances[k] / pooled
                 )
-                shift[k, usable], scale[k, usable] = (
-                    grand + offset * np.sqrt(pooled),
-                    np.sqrt(ratio),
-                )
+                shift[k, usable] = grand + offset * np.sqrt(pooled)
+                scale[k, usable] = np.sqrt(ratio)
         self._commit(table, batches_=batches, shift_=shift, scale_=scale, mean_=centre)
         return self
 

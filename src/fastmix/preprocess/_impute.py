@@ -79,10 +79,8 @@ class KNNImputer(Transformer):
         def fill(part: slice) -> None:
             targets, samples = np.divmod(np.flatnonzero(~has_value[genes[part]]), len(gaps))
             bounds = targets.searchsorted(np.arange(part.stop - part.start + 1))
-            distances, chosen = (
-                np.full((len(samples), k), np.inf),
-                np.zeros((len(samples), k), np.intp),
-            )
+            distances = np.full((len(samples), k), np.inf)
+            chosen = np.zeros((len(samples), k), np.intp)
             neighbours.nearest(
                 *searchable,
                 has_value.view(np.uint8),
@@ -93,10 +91,8 @@ class KNNImputer(Transformer):
                 chosen,
             )
             found = distances < np.inf
-            totals, n_found = (
-                filled.take(samples[:, None] * p + chosen).sum(axis=1, where=found),
-                found.sum(axis=1),
-            )
+            totals = filled.take(samples[:, None] * p + chosen).sum(axis=1, where=found)
+            n_found = found.sum(axis=1)
             if not n_found.all():
                 totals[n_found == 0] = np.mean(
                     filled[lone := samples[n_found == 0]], axis=1, where=~gaps[lone]

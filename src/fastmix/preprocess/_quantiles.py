@@ -60,10 +60,8 @@ class QuantileNormalizer(Transformer):
                     [[0], np.flatnonzero(is_new[i, : max(n_present - 1, 0)]) + 1, [n_present]]
                 )
                 shared = _at_shares(self.quantiles_, (bounds[:-1] + bounds[1:] - 1) / 2, n_present)
-                normalised[i, :n_present], normalised[i, n_present:p] = (
-                    shared.repeat(np.diff(bounds)),
-                    np.nan,
-                )
+                normalised[i, :n_present] = shared.repeat(np.diff(bounds))
+                normalised[i, n_present:p] = np.nan
             np.put_along_axis(block, order, normalised, axis=1)
 
         return by_rows(table, fill, self.n_threads, cost=300)

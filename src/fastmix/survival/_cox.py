@@ -145,11 +145,9 @@ class CoxResult(HazardRatios):
         time, event = self._likelihood.follow_up.of_rows(rows)
         risk = np.exp(self._risk(self._covariates.values)[rows])
         distinct, place = np.unique(time, return_inverse=True)
-        at_risk, dying, deaths = (
-            np.bincount(place, risk)[::-1].cumsum()[::-1],
-            np.bincount(place, risk * event),
-            np.bincount(place, event),
-        )
+        at_risk = np.bincount(place, risk)[::-1].cumsum()[::-1]
+        dying = np.bincount(place, risk * event)
+        deaths = np.bincount(place, event)
         when = np.sort(place[event])
         gone = (
             (np.arange(len(when)) - when.searchsorted(when)) / deaths[when] * self._likelihood.efron

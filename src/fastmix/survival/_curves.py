@@ -74,11 +74,9 @@ class Curve(NamedTuple):
     def restricted_mean(self, horizon: float) -> tuple[float, float]:
         kept = self.time <= horizon
         areas = np.diff([0, *self.time[kept], horizon]) * np.append(1, self.survival[kept])
-        later, events, at_risk = (
-            areas[::-1].cumsum()[-2::-1],
-            self.n_events[kept],
-            self.n_at_risk[kept],
-        )
+        later = areas[::-1].cumsum()[-2::-1]
+        events = self.n_events[kept]
+        at_risk = self.n_at_risk[kept]
         variance = np.sum(later**2 * events / (at_risk * np.maximum(at_risk - events, 1.0)))
         return float(areas.sum()), float(np.sqrt(variance))
 

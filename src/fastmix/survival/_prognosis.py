@@ -44,10 +44,8 @@ def cluster_prognosis(
     The p-values hold only if the clusters were found without looking at survival.
     """
     table = rows_of(time, "time")
-    follow_up, (levels, codes) = (
-        as_follow_up(time, event, table),
-        as_contrast(clusters, "clusters", table, reference),
-    )
+    follow_up = as_follow_up(time, event, table)
+    (levels, codes) = as_contrast(clusters, "clusters", table, reference)
     by = lined_up(clusters, "clusters", table)
     test, clinical = logrank(*follow_up, by), as_covariates(covariates, table)
     terms = [Term("cluster", levels), *clinical.terms]

@@ -83,10 +83,8 @@ class ComponentRiskModel(Transforms):
         table = as_table(X)
         follow_up, (n, p) = follow_up_in(y, table), table.values.shape
         require_moderate(table)
-        sizes, counts = (
-            _choices("n_genes", self.n_genes, p),
-            _choices("n_components", self.n_components, max(n - 2, 1)),
-        )
+        sizes = _choices("n_genes", self.n_genes, p)
+        counts = _choices("n_components", self.n_components, max(n - 2, 1))
         grid, rng = list(product(sizes, counts)), as_generator(self.random_state, "random_state")
         scores: dict[tuple[int, int], float] = {}
         if len(grid) > 1:
@@ -110,16 +108,12 @@ class ComponentRiskModel(Transforms):
             scores = dict(zip(grid, map(share_concordant, pairs), strict=True))
         size, count = max(grid, key=lambda point: scores.get(point, 0))
         ((genes, means, directions, weights),) = self._candidates(table, follow_up, [size], [count])
-        centre, rows, support = (
-            np.zeros(p),
-            np.zeros((1 + directions.shape[1], p)),
-            np.zeros(p, bool),
-        )
-        centre[genes], rows[:, genes], support[genes] = (
-            means,
-            np.vstack([weights, directions.T]),
-            True,
-        )
+        centre = np.zeros(p)
+        rows = np.zeros((1 + directions.shape[1], p))
+        support = np.zeros(p, bool)
+        centre[genes] = means
+        rows[:, genes] = np.vstack([weights, directions.T])
+        support[genes] = True
         self._commit(
             table,
             n_genes_=size,
@@ -234,9 +228,7 @@ class PLSCox(ComponentRiskModel):
             component = genes @ direction
             if (norm := np.linalg.norm(component)) < 1e-8 * len(genes):
                 break
-            directions, components = (
-                np.c_[directions, direction / norm],
-                np.c_[components, component / norm],
-            )
+            directions = np.c_[directions, direction / norm]
+            components = np.c_[components, component / norm]
             target = target - components[:, -1] * (components[:, -1] @ target)
         return directions

@@ -95,10 +95,8 @@ def fit_each(
     shared, start = np.empty((n, 0)), np.zeros(k + 1)
     if k:
         standard = standardise(covariates)[0]
-        shared, start[:k] = (
-            np.ascontiguousarray(standard[likelihood.order]),
-            likelihood.joint(standard).coefficients,
-        )
+        shared = np.ascontiguousarray(standard[likelihood.order])
+        start[:k] = likelihood.joint(standard).coefficients
     cost = n * (40 + (k + 1) ** 2) * (1 if scores_only else 6)
     work = partial(_fit_block, likelihood, shared, start, scores_only)
     return by_features(table, work, Effort(cost, 10**8 // cost, 8), n_threads, progress)[0]

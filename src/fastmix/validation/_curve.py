@@ -205,15 +205,11 @@ def selection_curve(
         estimator = ShrunkenCentroids(
             **{name: getattr(estimator, name) for name in ("priors", "thresholding", "class_scale")}
         )
-    study, generator = (
-        Study.of(estimator, X, y, groups, n_threads, progress, executor),
-        as_generator(rng),
-    )
-    table, (classes, codes), internal = (
-        study.resampler.table,
-        study.labels,
-        check_flag("internal", internal),
-    )
+    study = Study.of(estimator, X, y, groups, n_threads, progress, executor)
+    generator = as_generator(rng)
+    table = study.resampler.table
+    (classes, codes) = study.labels
+    internal = check_flag("internal", internal)
     counts_of_genes, p = study.resampler.default_sizes(), table.values.shape[1]
     if sizes is not None:
         counts_of_genes = np.unique(
@@ -221,10 +217,8 @@ def selection_curve(
         )[::-1]
         if len(counts_of_genes) == 0 or counts_of_genes[0] > p:
             raise ValueError(f"sizes must list gene counts from 1 to {p}.")
-    splits, counts = (
-        study.folds(cv, n_repeats, generator),
-        np.zeros((len(counts_of_genes), p), np.int32),
-    )
+    splits = study.folds(cv, n_repeats, generator)
+    counts = np.zeros((len(counts_of_genes), p), np.int32)
     with study.workers:
         mistakes = _mistakes(study, splits, counts_of_genes, generator, counts)
     study = study.here(study.resampler)  # the executor may be shut by the time it is next used

@@ -160,10 +160,8 @@ class Plan(NamedTuple):
         if self.method in ("cv", "loo", "splits", "b1", "apparent"):
             return error, held_out.shares, held_out, error if self.method == "apparent" else None
         own = HeldOut.of(study, [(everyone, everyone)], rng)
-        apparent, weight = (
-            float(own.errors(codes).mean()),
-            0.632 if self.method == ".632" else self.weight,
-        )
+        apparent = float(own.errors(codes).mean())
+        weight = 0.632 if self.method == ".632" else self.weight
         mixed = (1 - weight) * apparent + weight * error
         if self.method == ".632+":
             gamma = np.bincount(codes) @ (1 - own.shares.mean(axis=0)) / len(codes)
@@ -242,14 +240,10 @@ def estimate_error(
         check_number("test_share", test_share, 1e-9, 1 - 1e-9),
         check_number("weight", weight, most=1),
     )
-    n_shuffles, level = (
-        check_integer("n_shuffles", n_shuffles, least=0),
-        check_number("level", level, 1e-9, 1 - 1e-9),
-    )
-    study, generator = (
-        Study.of(estimator, X, y, groups, n_threads, progress, executor),
-        as_generator(rng),
-    )
+    n_shuffles = check_integer("n_shuffles", n_shuffles, least=0)
+    level = check_number("level", level, 1e-9, 1 - 1e-9)
+    study = Study.of(estimator, X, y, groups, n_threads, progress, executor)
+    generator = as_generator(rng)
     if study.owners.max() == 0:
         raise ValueError("groups has only one group, so nothing can be held out.")
     if n_shuffles and not is_integer(cv) and not hasattr(cv, "get_n_splits"):
