@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import LeaveOneOut, ShuffleSplit, StratifiedKFold
 
-from fastmix.classify import ShrunkenCentroids, ShrunkenCentroidsCV, _centroids_cv, _shrinkage
+from fastmix._core import moments
+from fastmix.classify import ShrunkenCentroids, ShrunkenCentroidsCV, _shrinkage
 from tests.reference.centroids import shrunken_centroids
 from tests.support import around, disguises, seeds, thread_counts
 
@@ -123,7 +124,7 @@ def test_offset_scale_and_form_change_nothing(tmp_path):
 def test_splitters_and_folds_in_several_passes(cv, monkeypatch):
     X, y = classes(0, 300, 9, 3)
     expected = ShrunkenCentroidsCV(cv=cv).fit(X, y).path_table()
-    monkeypatch.setattr(_centroids_cv, "HELD_MOMENTS", 1)
+    monkeypatch.setattr(moments, "_HELD_MOMENTS", 1)
     monkeypatch.setattr(_shrinkage, "_HELD_SCORES", 1)
     pd.testing.assert_frame_equal(ShrunkenCentroidsCV(cv=cv).fit(X, y).path_table(), expected)
     assert expected.columns.tolist() == ["n_selected", "error", "error_0", "error_1", "error_2"]

@@ -9,7 +9,7 @@ from sklearn.feature_selection import RFE
 from sklearn.svm import SVC
 
 from fastmix._core.table import Table
-from fastmix.classify import SVMRFE, SupportVectorClassifier, _machines, _rfe, _svm
+from fastmix.classify import SVMRFE, SupportVectorClassifier, _elimination, _machines, _svm
 from tests.support import around, seeds
 
 
@@ -139,7 +139,7 @@ def test_one_at_a_time_agrees_with_scikit_learn(seed, n, p, g):
 )
 def test_schedules_against_refitting_from_nothing(schedule, sizes, limit, monkeypatch):
     for name, value in limit.items():
-        monkeypatch.setattr(_rfe, name, value)
+        monkeypatch.setattr(_elimination, name, value)
     X, y = overlapping(0, 30, 100)
     X[:, 7] *= 1e5  # its removal would wreck a downdated Gram matrix
     model, genes = SVMRFE(schedule=schedule, tol=1e-9).fit(X, y), np.arange(100)

@@ -21,6 +21,10 @@ class Term(NamedTuple):
             return [str(self.key)]
         return [f"{self.key}[{level}]" for level in self.levels.tolist()[1:]]
 
+    def indicators(self, codes: Array) -> Floats:
+        """Shaped (columns, samples), from positions in `levels`."""
+        return (codes == np.arange(1, len(self.names) + 1)[:, None]).astype(np.float64)
+
     def encode(self, column: Any, name: str, table: Table) -> Floats:
         """Shaped (columns, samples)."""
         described = f"{name}[{self.key!r}]"
@@ -33,7 +37,7 @@ class Term(NamedTuple):
                 f"{described} has the level(s) {some_of(unseen)}, which the fit never saw."
             )
         places = np.array([known.index(level) for level in classes.tolist()])
-        return (places[codes] == np.arange(1, len(known))[:, None]).astype(np.float64)
+        return self.indicators(places[codes])
 
 
 class Covariates(NamedTuple):
@@ -92,7 +96,7 @@ def as_covariates(covariates: Data, table: Table, name: str = "covariates") -> C
         if _is_categorical(column):
             levels, codes = as_contrast(column, f"{name}[{key!r}]", table)
             terms.append(Term(key, levels))
-            blocks.append((codes == np.arange(1, len(levels))[:, None]).astype(np.float64))
+            blocks.append(terms[-1].indicators(codes))
         else:
             terms.append(Term(key, None))
             blocks.append(terms[-1].encode(column, name, table))

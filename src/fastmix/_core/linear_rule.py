@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmix._core.exceptions import NonFiniteError
+from fastmix._core.finite import non_finite_error
 from fastmix._core.store import FEATURES, SAMPLES, Store
-from fastmix._core.table import Table, non_finite_error
+from fastmix._core.table import Table
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.typing import Array, Floats
 from fastmix._kernels.centroids import linear_scores

@@ -8,13 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmix._core.finite import non_finite_error, require_squarable
 from fastmix._core.per_feature import Joined
 from fastmix._core.store import FEATURES, Store
-from fastmix._core.table import Table, non_finite_error, require_squarable
+from fastmix._core.table import Table
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.typing import Array, Codes, Floats, Indices
 from fastmix._kernels import moments as kernel
 from fastmix._kernels.matrix import Matrix
+
+_HELD_MOMENTS = 2**22  # doubles
+
+
+def sets_at_once(n_features: int, n_classes: int = 3) -> int:
+    """How many training sets can have their moments taken in one pass over X."""
+    return max(2, _HELD_MOMENTS // ((n_classes + 1) * n_features))
 
 
 class Groups(NamedTuple):
@@ -22,6 +30,10 @@ class Groups(NamedTuple):
 
     members: Indices
     bounds: Indices
+
+    @classmethod
+    def everyone(cls, n_samples: int) -> "Groups":
+        return cls(np.arange(n_samples), np.array([0, n_samples], np.intp))
 
     @classmethod
     def by_code(cls, codes: Codes, n_groups: int) -> "Groups":

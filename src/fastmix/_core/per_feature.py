@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastmix._core.exceptions import NonFiniteError
+from fastmix._core.finite import non_finite_error
 from fastmix._core.progress import Progress
 from fastmix._core.store import FEATURES, Store
-from fastmix._core.table import Table, non_finite_error
+from fastmix._core.table import Table
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.typing import Array, Mask
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fastmix._core.estimator import clone
+from fastmix._core.moments import sets_at_once
 from fastmix._core.options import check_choice, check_number
 from fastmix._core.per_sample import Labels
 from fastmix._core.resampler import Fold, Resampler, halving
@@ -13,7 +14,7 @@ from fastmix._core.results import frame
 from fastmix._core.table import Table, as_floats
 from fastmix._core.typing import Data, Floats, Indices, Mask
 from fastmix.classify._linear import PosteriorClassifier, check_priors, log_odds, training_data
-from fastmix.classify._shrinkage import HELD_MOMENTS, Centroids, ClassMoments, Rule
+from fastmix.classify._shrinkage import Centroids, ClassMoments, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -172,7 +173,7 @@ class CentroidResampler(Resampler):
 
     def __init__(self, estimator: ShrunkenCentroids, table: Table) -> None:
         super().__init__(estimator, table)
-        self.sets_at_once = max(2, HELD_MOMENTS // (4 * table.values.shape[1]))
+        self.sets_at_once = sets_at_once(table.values.shape[1])
 
     def prepare(
         self, labels: Labels, training_sets: Sequence[Indices], n_threads: int | None

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastmix._core.folds import Split, as_splits, as_subjects
 from fastmix._core.limits import require_memory
+from fastmix._core.moments import sets_at_once
 from fastmix._core.options import check_choice, check_integer, is_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.progress import Progress
@@ -18,7 +19,7 @@ from fastmix._core.threads import map_tasks, thread_count
 from fastmix._core.typing import Data, Floats, Indices, Seed
 from fastmix.classify._centroids import CentroidClassifier
 from fastmix.classify._linear import training_data
-from fastmix.classify._shrinkage import HELD_MOMENTS, ClassMoments, Rule
+from fastmix.classify._shrinkage import ClassMoments, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -154,7 +155,7 @@ class ShrunkenCentroidsCV(CentroidClassifier):
             )
 
         mistakes = []
-        folds_at_once = max(2, HELD_MOMENTS // ((n_classes + 1) * values.shape[1]))
+        folds_at_once = sets_at_once(values.shape[1], n_classes)
         fold_cost = values.shape[1] * (n_classes + 2) * (100 + 4 * len(splits[0][1]))
         # Small folds are mostly Python, which threads cannot share; in a store, each holds a block.
         shares_folds = fold_cost > 4e6 and not isinstance(values, Store)

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastmix._core.estimator import clone
+from fastmix._core.finite import require_moderate, require_squarable
 from fastmix._core.folds import as_splits, as_subjects
 from fastmix._core.limits import require_memory
 from fastmix._core.linear_rule import LinearRule
@@ -13,7 +14,7 @@ from fastmix._core.options import check_integer, check_number
 from fastmix._core.per_sample import Labels
 from fastmix._core.random import as_generator
 from fastmix._core.resampler import Fold, Resampler, halving
-from fastmix._core.table import Table, require_moderate, require_squarable
+from fastmix._core.table import Table
 from fastmix._core.threads import cut, interruptibly
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix.classify._forward import forward_order

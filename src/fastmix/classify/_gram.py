@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmix._core.table import Table, non_finite_error, require_moderate
+from fastmix._core.finite import non_finite_error, require_moderate
+from fastmix._core.table import Table
 from fastmix._core.threads import checkpoint, cut
 from fastmix._core.typing import Array, Floats, Indices
 from fastmix._kernels.dual import add_weights

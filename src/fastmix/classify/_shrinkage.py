@@ -17,7 +17,6 @@ from fastmix._kernels.centroids import path_products
 from fastmix._kernels.matrix import Matrix
 
 _HELD_SCORES = 2**20
-HELD_MOMENTS = 2**22  # doubles; training sets beyond this take another pass over X
 _ADAPTIVE_TRIES, _ADAPTIVE_THRESHOLDS = 11, 30
 
 

@@ -5,11 +5,12 @@ from typing import Any, Self
 import numpy as np
 
 from fastmix._core.estimator import Classifier
+from fastmix._core.finite import require_finite, require_moderate
 from fastmix._core.linear_rule import LinearRule
 from fastmix._core.options import check_choice, check_integer, check_number
 from fastmix._core.per_sample import as_weights
 from fastmix._core.resampler import Fold, Resampler
-from fastmix._core.table import Table, require_finite, require_moderate
+from fastmix._core.table import Table
 from fastmix._core.typing import Array, Data, Floats, Indices
 from fastmix.classify._gram import Kernel, checked_inner_products, typical_sample, weights_of
 from fastmix.classify._linear import training_data
@@ -161,6 +162,7 @@ class SupportVectorClassifier(MarginClassifier):
 
         support = np.flatnonzero(machines.betas.any(axis=0))
         if kernel.name == "linear":
+            self.__dict__.pop("_expansion", None)
             fitted = self._linear_attributes(
                 centre, weights_of(values, centre, machines.betas), machines
             )

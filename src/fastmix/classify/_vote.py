@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastmix._core.estimator import Classifier
-from fastmix._core.moments import Groups, Moments, group_moments
+from fastmix._core.finite import require_finite
+from fastmix._core.moments import Groups, Moments, group_moments, sets_at_once
 from fastmix._core.options import check_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.resampler import Fold, Resampler, halving
-from fastmix._core.table import Table, require_finite
+from fastmix._core.table import Table
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask
 from fastmix.classify._linear import training_data
-from fastmix.classify._shrinkage import HELD_MOMENTS
 
 
 class Voters(NamedTuple):
@@ -129,7 +129,7 @@ class VoteResampler(Resampler):
 
     def __init__(self, estimator: WeightedVote, table: Table) -> None:
         super().__init__(estimator, table)
-        self.sets_at_once = max(2, HELD_MOMENTS // (4 * table.values.shape[1]))
+        self.sets_at_once = sets_at_once(table.values.shape[1])
 
     def prepare(
         self, labels: Labels, training_sets: Sequence[Indices], n_threads: int | None

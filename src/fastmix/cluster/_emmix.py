@@ -7,9 +7,10 @@ import numpy as np
 
 from fastmix._core.estimator import clone
 from fastmix._core.exceptions import ImpossibleModelError
+from fastmix._core.finite import require_finite
 from fastmix._core.options import check_choice, check_integer, is_integer
 from fastmix._core.random import as_generator
-from fastmix._core.table import Table, as_table, require_finite
+from fastmix._core.table import Table, as_table
 from fastmix._core.transformer import Transforms
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix.cluster._gene_groups import GeneGroups, group_table

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastmix._core.exceptions import quietly
+from fastmix._core.finite import require_finite
 from fastmix._core.options import check_integer
 from fastmix._core.random import as_generator
 from fastmix._core.results import Result, frame
-from fastmix._core.table import Table, as_table, in_fitted_order, require_finite
+from fastmix._core.table import Table, as_table, in_fitted_order
 from fastmix._core.typing import Array, Data, Floats, Indices, Seed
 from fastmix.cluster._screen import screen_genes
 from fastmix.mixture import GaussianMixture

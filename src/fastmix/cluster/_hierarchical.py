@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastmix._core.finite import non_finite_error, require_squarable
 from fastmix._core.limits import require_memory
 from fastmix._core.merge_tree import METHODS, cut_tree, merge_tree
 from fastmix._core.options import check_choice, check_integer
 from fastmix._core.results import Result, frame, read_only
-from fastmix._core.table import as_table, non_finite_error, require_squarable
+from fastmix._core.table import as_table
 from fastmix._core.typing import Array, Data, Floats, Indices
 
 if TYPE_CHECKING:

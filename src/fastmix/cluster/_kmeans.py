@@ -6,12 +6,13 @@ import numpy as np
 
 from fastmix._core.estimator import Estimator
 from fastmix._core.exceptions import ConvergenceWarning, warn
+from fastmix._core.finite import non_finite_error
 from fastmix._core.options import check_integer, check_number
 from fastmix._core.per_sample import as_weights
 from fastmix._core.principal_axes import principal_scores
 from fastmix._core.progress import Progress
 from fastmix._core.random import as_generator, task_streams
-from fastmix._core.table import Table, as_table, non_finite_error
+from fastmix._core.table import Table, as_table
 from fastmix._core.threads import map_tasks, thread_count
 from fastmix._core.typing import Data, Floats, Indices, Seed
 from fastmix._kernels.ascent import Ascent

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastmix._core.estimator import reseeded
+from fastmix._core.finite import require_moderate
 from fastmix._core.limits import require_memory
 from fastmix._core.options import check_choice
 from fastmix._core.principal_axes import principal_scores
-from fastmix._core.table import as_table, require_moderate
+from fastmix._core.table import as_table
 from fastmix._core.threads import interruptibly
 from fastmix._core.typing import Data, Floats, Indices
 from fastmix.cluster._kmeans import KMeans

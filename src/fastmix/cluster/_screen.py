@@ -10,7 +10,8 @@ from fastmix._core.random import as_generator
 from fastmix._core.results import Result, frame
 from fastmix._core.table import as_table
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
-from fastmix.mixture._columns import ColumnFits, column_model, fit_table
+from fastmix.mixture._column_em import column_model
+from fastmix.mixture._columns import ColumnFits, fit_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -33,10 +33,6 @@ def counts_and_means(moments: Moments) -> tuple[Array, Floats]:
     return moments.counts.astype(np.int32), moments.origin + moments.unit * moments.mean
 
 
-def everyone(n_samples: int) -> Groups:
-    return Groups(np.arange(n_samples), np.array([0, n_samples], np.intp))
-
-
 def ranks_of(block: Array) -> Floats:
     ranks = np.empty(block.shape)
     midranks(Matrix(block), ranks)
@@ -113,7 +109,7 @@ class OneSample(Design):
 
     def __init__(self, n_units: int) -> None:
         self.codes, self.class_sizes = np.ones(n_units, np.int32), np.array([float(n_units)])
-        self._everyone = everyone(n_units)
+        self._everyone = Groups.everyone(n_units)
 
     def ranked(self, units: Array) -> Floats:
         """Wilcoxon's signed ranks: zeros take no rank."""
@@ -182,7 +178,7 @@ class Numeric(Design):
     form, test, direction = Form.STUDENT, "slope t", "slope on y"
 
     def __init__(self, y: Floats) -> None:
-        self._everyone, self.class_sizes = everyone(len(y)), np.array([float(len(y))])
+        self._everyone, self.class_sizes = Groups.everyone(len(y)), np.array([float(len(y))])
         self._model = LinearModel(np.empty((len(y), 0)), y[:, None], self._everyone)
         distinct, codes = np.unique(y, return_inverse=True)
         self.codes, extent = codes.astype(np.int32), distinct[-1] - distinct[0]

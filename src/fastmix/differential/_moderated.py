@@ -17,7 +17,6 @@ from fastmix.differential._designs import (
     Classes,
     counted_moments,
     counts_and_means,
-    everyone,
     read_outcome,
 )
 from fastmix.differential._estimates import Estimates, Status, by_blocks, judge
@@ -86,8 +85,8 @@ def _terms(given: Labels | Floats | None, contrast: Data, n_samples: int) -> Ter
         if contrast is not None:
             raise ValueError("contrast compares classes, so it needs class labels in y.")
         if given is None:
-            return Terms(none, np.ones((n_samples, 1)), "mean - 0", everyone(n_samples))
-        return Terms(none, given[:, None], "slope on y", everyone(n_samples))
+            return Terms(none, np.ones((n_samples, 1)), "mean - 0", Groups.everyone(n_samples))
+        return Terms(none, given[:, None], "slope on y", Groups.everyone(n_samples))
     design = Classes(given, welch=False)
     if len(given.classes) == n_samples:
         raise ValueError(
@@ -175,7 +174,7 @@ def moderated_t(
     terms = _terms(given, contrast, n_samples)
     df1 = terms.tested.shape[1]
     sides = check_sides(alternative, df1)
-    blocks = None if given is None else everyone(n_samples)
+    blocks = None if given is None else Groups.everyone(n_samples)
     if pairs is not None:
         if given is None:
             raise ValueError("pairs needs y: there is nothing to compare within a pair.")

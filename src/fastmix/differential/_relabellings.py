@@ -13,7 +13,7 @@ from fastmix._core.random import as_generator
 from fastmix._core.typing import Array, Codes, Data, Seed
 from fastmix._kernels.arrangements import shuffle, step_through
 from fastmix._kernels.null_statistics import Form
-from fastmix.differential._designs import Design, everyone
+from fastmix.differential._designs import Design
 
 _LOG_COUNTLESS = 44.0  # past 2^63
 
@@ -54,7 +54,7 @@ class Plan:
         if strata is not None and self._flips:
             raise ValueError("strata has no use with pairs or one sample, where signs are flipped.")
         self._strata_codes = None if strata is None else strata.codes
-        self._strata = everyone(len(design.codes))
+        self._strata = Groups.everyone(len(design.codes))
         if strata is not None:
             self._strata = Groups.by_code(strata.codes, len(strata.classes))
         self._seed = as_generator(rng).integers(2**63)

@@ -1,47 +1,37 @@
-"""What every mixture estimator shares: the fit around a family, and the scoring methods."""
+"""The fit that every mixture estimator makes around its family."""
 
 import math
-from abc import ABC, abstractmethod
-from functools import partial
+from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
 
 from fastmix._core.em import Run, Stopping
-from fastmix._core.estimator import Estimator
 from fastmix._core.exceptions import (
     CollapseWarning,
     ConvergenceWarning,
     ImpossibleModelError,
-    NonFiniteError,
     warn,
 )
-from fastmix._core.limits import require_memory
 from fastmix._core.options import check_choice, check_flag, check_integer, check_number, check_seed
 from fastmix._core.per_sample import as_labels, as_weights
 from fastmix._core.progress import Progress
 from fastmix._core.random import as_generator
-from fastmix._core.store import SAMPLES, Store, check_portable
-from fastmix._core.table import Table, as_floats, as_table, non_finite_error
+from fastmix._core.store import Store, check_portable
+from fastmix._core.table import Table, as_table
 from fastmix._core.threads import thread_count
-from fastmix._core.typing import Array, Codes, Data, Floats, Indices, Mask, Seed
+from fastmix._core.typing import Codes, Data, Floats, Indices
 from fastmix._kernels.family import Assignment, Family
-from fastmix._kernels.few_rows import Output
-from fastmix._kernels.matrix import Matrix
-from fastmix._kernels.samples import Samples
-from fastmix._kernels.tails import Freedom, Tails
 from fastmix.mixture._blocks import LONGEST
+from fastmix.mixture._density import Density, check_initial
 from fastmix.mixture._problem import Problem
 from fastmix.mixture._search import INIT_PARAMS, Search
 
-_LABELS, _POSTERIOR, _LOG_DENSITY = map(int, Output)
 
-
-def check_initial(name: str, value: Data, shape: tuple[int, ...]) -> Floats:
-    array = as_floats(value, name)
-    if array.shape != shape or not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, with shape {shape}; got shape {array.shape}.")
-    return array
+def rescaled(weights: Floats | None) -> tuple[Floats | None, float]:
+    """With their unit. Small weights would loosen the stopping rule, and void BIC's penalty."""
+    unit = 1.0 if weights is None else min(weights.max(), 1.0)
+    return None if weights is None else weights / unit, unit
 
 
 def likelihood_attributes(
@@ -59,9 +49,7 @@ def likelihood_attributes(
     }
 
 
-class Mixture(Estimator, ABC):
-    _kind = "density_estimator"
-    _reads_blocks = True
+class Mixture(Density):
     # Each is given as `<name>_init` and fitted as `<name>_`.
     _parameter_names: tuple[str, ...]
 
@@ -72,17 +60,13 @@ class Mixture(Estimator, ABC):
     n_init: int
     init_params: str
     labels_init: Data
-    random_state: Seed
     warm_start: bool
     verbose: int
     verbose_interval: int
     accelerate: bool
-    n_threads: int | None
     progress: bool | None
     executor: Any
 
-    weights_: Floats
-    means_: Floats
     converged_: bool
     collapsed_: bool
     n_iter_: int
@@ -90,9 +74,6 @@ class Mixture(Estimator, ABC):
     trace_: Floats
     lower_bound_: float
     lower_bounds_: Floats
-    _redundant: Mask | None = None
-    _training_totals: Floats
-    _n_free_df = 0
 
     @abstractmethod
     def _problem(
@@ -103,26 +84,6 @@ class Mixture(Estimator, ABC):
     @abstractmethod
     def _initial_shapes(self, n_features: int) -> tuple[tuple[int, ...], ...]:
         """The shape of each of `_parameter_names`."""
-
-    def _score(
-        self,
-        samples: Samples,
-        ignored: Mask | None,
-        assignment: Assignment,
-        log_density: Floats | None,
-        posterior: Floats | None,
-        labels: Codes | None,
-    ) -> float:
-        """The kernel's E-step under the fitted attributes. `ignored` features read as zero."""
-        raise NotImplementedError
-
-    @abstractmethod
-    def _n_parameters(self) -> int:
-        """Free parameters, leaving out those of redundant features."""
-
-    @abstractmethod
-    def _draw(self, component: int, size: int, rng: "np.random.Generator") -> Floats:
-        """Samples from one component, less its mean."""
 
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Fit to samples x features `X`. A weight counts as that many copies; `y` is ignored."""
@@ -144,10 +105,12 @@ class Mixture(Estimator, ABC):
         self._commit(table, **fitted)
         return self
 
+    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Indices:
+        """Fit, and return the most probable component of each sample."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
     def _estimate(self, table: Table, weights: Floats | None) -> dict[str, Any]:
-        # Small weights would loosen the rule on the total log-likelihood, and void BIC's penalty.
-        weight_unit = 1.0 if weights is None else min(weights.max(), 1.0)
-        weights = None if weights is None else weights / weight_unit
+        weights, weight_unit = rescaled(weights)
         ridge = 0.0 if self.reg_covar is None else check_number("reg_covar", self.reg_covar)
         n_workers = thread_count(self.n_threads, 3e3 * table.values.size * int(self.n_components))
         problem = self._problem(table, weights, ridge, n_workers)
@@ -248,163 +211,3 @@ class Mixture(Estimator, ABC):
         if not fitted["converged_"] and fitted["n_iter_"]:
             message = f"EM did not converge in {fitted['n_iter_']} iterations. Raise max_iter."
             warn(message, ConvergenceWarning)
-
-    def _expect(
-        self,
-        table: Table,
-        assignment: Assignment = Assignment.POSTERIOR,
-        log_density: Floats | None = None,
-        posterior: Floats | None = None,
-        labels: Codes | None = None,
-    ) -> float:
-        if not isinstance(table.values, Store):
-            return self._expect_in_memory(table, assignment, log_density, posterior, labels)
-        outputs, total = (log_density, posterior, labels), 0.0
-        kinds = [None if out is None else (out.shape[1:], out.dtype) for out in outputs]
-        try:
-            for rows, (part, pieces) in table.values.map(
-                SAMPLES, partial(self._expect_in_block, assignment, kinds)
-            ):
-                total += part
-                for out, piece in zip(outputs, pieces, strict=True):
-                    if out is not None:
-                        out[rows] = piece
-        except NonFiniteError:
-            raise non_finite_error(table, self._takes_nan) from None
-        return total
-
-    def _expect_in_block(
-        self, assignment: Assignment, kinds: list[Any], block: Array
-    ) -> tuple[float, list[Any]]:
-        pieces = [kind and np.empty((len(block), *kind[0]), kind[1]) for kind in kinds]
-        return self._expect_in_memory(Table(block), assignment, *pieces), pieces
-
-    def _expect_in_memory(
-        self,
-        table: Table,
-        assignment: Assignment,
-        log_density: Floats | None,
-        posterior: Floats | None,
-        labels: Codes | None,
-    ) -> float:
-        # New samples may break a constant or a duplicate, and that would drown the other features.
-        ignored = None if posterior is None and labels is None else self._redundant
-        samples = self._read(table, ignored)
-        total = self._score(samples, ignored, assignment, log_density, posterior, labels)
-        if not math.isfinite(total):
-            raise non_finite_error(table)
-        return total
-
-    @staticmethod
-    def _read(table: Table, ignored: Mask | None) -> Samples:
-        if ignored is None:
-            return Samples(Matrix(table.values))
-        return Samples(Matrix(table.values), np.zeros(len(ignored)), np.where(ignored, 0.0, 1.0))
-
-    def _scoring_workers(self, samples: Samples) -> int:
-        return thread_count(self.n_threads, 30.0 * samples.n_samples * self.means_.size)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "means_" in self.__dict__
-
-    def _new_samples(self, X: Data) -> Table:
-        # As in scikit-learn, a model may be assembled by setting its attributes.
-        if "n_features_in_" not in self.__dict__ and "means_" in self.__dict__:
-            self.n_features_in_ = np.shape(self.means_)[-1]
-        return super()._new_samples(X)
-
-    def _of_few_rows(self, X: Data, output: int) -> Array | None:
-        """A short cut for hot loops, where a family has one and X suits it."""
-        return None
-
-    def predict(self, X: Data) -> Indices:
-        """The most probable component of each sample."""
-        if (found := self._of_few_rows(X, _LABELS)) is not None:
-            return found
-        table = self._new_samples(X)
-        labels = np.empty(len(table.values), np.int32)
-        self._expect(table, Assignment.LIKELIEST, labels=labels)
-        return labels.astype(np.intp)
-
-    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Indices:
-        """Fit, and return the most probable component of each sample."""
-        return self.fit(X, sample_weight=sample_weight).predict(X)
-
-    def predict_proba(self, X: Data) -> Floats:
-        """The posterior probability of each component, shaped (n_samples, n_components)."""
-        if (found := self._of_few_rows(X, _POSTERIOR)) is not None:
-            return found
-        table = self._new_samples(X)
-        posterior = np.empty((len(table.values), len(self.weights_)))
-        self._expect(table, posterior=posterior)
-        return posterior
-
-    def score_samples(self, X: Data) -> Floats:
-        """The log density of each sample."""
-        if (found := self._of_few_rows(X, _LOG_DENSITY)) is not None:
-            return found
-        table = self._new_samples(X)
-        log_density = np.empty(len(table.values))
-        self._expect(table, log_density=log_density)
-        return log_density
-
-    def score(self, X: Data, y: Data = None) -> float:
-        """The mean log density of the samples."""
-        table = self._new_samples(X)
-        return self._expect(table) / len(table.values)
-
-    def _deviance_and_size(self, X: Data, hard: bool = False) -> tuple[float, float]:
-        if X is None:
-            self._require_fit()
-            return -2 * float(self._training_totals[int(hard)]), float(self._training_totals[2])
-        table = self._new_samples(X)
-        total = self._expect(table, Assignment.LIKELIEST if hard else Assignment.POSTERIOR)
-        return -2 * total, len(table.values)
-
-    def n_parameters(self) -> int:
-        """The number of free parameters, d."""
-        self._require_fit()
-        return self._n_parameters() + self._n_free_df
-
-    def aic(self, X: Data = None) -> float:
-        """``-2 log L + 2 d`` on `X`, by default the training data. Lower is better."""
-        return self._deviance_and_size(X)[0] + 2 * self.n_parameters()
-
-    def bic(self, X: Data = None) -> float:
-        """``-2 log L + d log n`` on `X`, by default the training data. Lower is better."""
-        deviance, size = self._deviance_and_size(X)
-        return deviance + self.n_parameters() * math.log(size)
-
-    def icl(self, X: Data = None) -> float:
-        """BIC less twice the summed log of each sample's largest posterior. Lower is better."""
-        deviance, size = self._deviance_and_size(X, hard=True)
-        return deviance + self.n_parameters() * math.log(size)
-
-    def _n_informative(self) -> int:
-        return int(self.means_.shape[1] - (0 if self._redundant is None else self._redundant.sum()))
-
-    def _fitted_tails(self) -> tuple[Tails | None, Floats | None]:
-        """For the kernel to score with; both are None for normal components."""
-        df = self.__dict__.get("df_")
-        if df is None:
-            return None, None
-        inverse_df = 1 / check_initial("df_", df, (len(self.weights_),))
-        return Tails(len(inverse_df), self._n_informative(), Freedom.FIXED, False), inverse_df
-
-    def sample(self, n_samples: int = 1, *, rng: Seed = None) -> tuple[Floats, Indices]:
-        """Draw samples and their components, grouped by component. `rng` overrides the seed."""
-        self._require_fit()
-        n_samples = check_integer("n_samples", n_samples)
-        require_memory(
-            3 * n_samples * self.means_.shape[1], f"n_samples={n_samples}", "Draw fewer."
-        )
-        generator = as_generator(self.random_state if rng is None else rng)
-        sizes = generator.multinomial(n_samples, self.weights_ / self.weights_.sum())
-        labels = np.repeat(np.arange(len(sizes)), sizes)
-        X = np.concatenate([self._draw(k, size, generator) for k, size in enumerate(sizes)])
-        if (df := self.__dict__.get("df_")) is not None:
-            X *= np.sqrt(df[labels] / generator.chisquare(df[labels]))[:, None]
-        return X + self._component_means()[labels], labels
-
-    def _component_means(self) -> Floats:
-        return self.means_

@@ -13,7 +13,7 @@ from fastmix._core.store import Store
 from fastmix._core.table import Table
 from fastmix._core.typing import Floats
 from fastmix._kernels.family import Assignment
-from fastmix.mixture._base import likelihood_attributes
+from fastmix.mixture._base import likelihood_attributes, rescaled
 from fastmix.mixture._units import measure_units
 
 
@@ -55,9 +55,8 @@ def refit_without_copies(model: Any, table: Table, weights: Floats | None) -> di
         fit.factor_means_ = fit.factor_means_ @ basis.T
         fit.factor_covariances_ = basis @ fit.factor_covariances_ @ basis.T
 
-    weight_unit = 1.0 if weights is None else min(weights.max(), 1.0)
-    counts = np.ones(len(table.values)) if weights is None else weights / weight_unit
-    densities = []
+    weights, weight_unit = rescaled(weights)
+    counts, densities = np.ones(len(table.values)) if weights is None else weights, []
     for assignment in (Assignment.POSTERIOR, Assignment.LIKELIEST):
         densities.append(np.empty(len(counts)))
         fit._expect(table, assignment, log_density=densities[-1])

@@ -7,9 +7,10 @@ import numpy as np
 
 from fastmix._core.em import Stopping
 from fastmix._core.exceptions import NonFiniteError
+from fastmix._core.finite import non_finite_error
 from fastmix._core.options import check_choice, check_integer
 from fastmix._core.store import SAMPLES, Store
-from fastmix._core.table import Table, non_finite_error
+from fastmix._core.table import Table
 from fastmix._core.threads import spread
 from fastmix._core.transformer import Transforms
 from fastmix._core.typing import Array, Codes, Data, Floats, Mask, Seed

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastmix._core.table import Table, non_finite_error
+from fastmix._core.finite import non_finite_error
+from fastmix._core.table import Table
 from fastmix._core.threads import spread
 from fastmix._core.typing import Floats, Indices, Mask
 from fastmix._kernels.family import Assignment

@@ -7,7 +7,7 @@ from matplotlib.collections import PolyCollection
 from fastmix._core.options import check_integer
 from fastmix._core.typing import Floats
 from fastmix.classify import ShrunkenCentroids, ShrunkenCentroidsCV
-from fastmix.plot._inputs import names_at, require_fit, wrong_type
+from fastmix.plot._inputs import names_at, wrong_type
 from fastmix.plot._layout import (
     SMALLEST_FONT,
     axes_for,
@@ -55,7 +55,7 @@ def centroids(
     """
     if not isinstance(model, (ShrunkenCentroids, ShrunkenCentroidsCV)):
         raise wrong_type("model", model, "a fitted ShrunkenCentroids or ShrunkenCentroidsCV")
-    require_fit(model)
+    model._require_fit()
     shrunken, n_used = model.shrunken_offsets_, int(model.support_.sum())
     n_shown = n_used if max_genes is None else min(n_used, check_integer("max_genes", max_genes))
     genes = np.argsort(-np.abs(shrunken).max(axis=0), kind="stable")[:n_shown]

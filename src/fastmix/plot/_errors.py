@@ -9,7 +9,7 @@ from matplotlib.ticker import NullLocator
 from fastmix._core.options import check_flag
 from fastmix._core.typing import Array, Floats, Indices
 from fastmix.classify import ShrunkenCentroidsCV
-from fastmix.plot._inputs import require_fit, wrong_type
+from fastmix.plot._inputs import wrong_type
 from fastmix.plot._layout import Entry, axes_for, legend, reserve, room
 from fastmix.plot._style import DARK, GREY, GUIDE, PALE, styles
 from fastmix.plot._text import PLAIN, counted, font_size, label_axes, width_of
@@ -105,7 +105,7 @@ def error_curve(
     """
     by_class = check_flag("by_class", by_class)
     if isinstance(result, ShrunkenCentroidsCV):
-        require_fit(result)
+        result._require_fit()
         entries = _draw_threshold_path(ax := axes_for(ax, 5.2, 4.2), result, by_class)
     elif isinstance(result, SelectionCurve):
         entries = _draw_selection_curve(ax := axes_for(ax, 5.2, 4.0), result, by_class)

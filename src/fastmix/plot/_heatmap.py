@@ -3,8 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from fastmix._core.finite import non_finite_error, require_finite
 from fastmix._core.options import check_choice, check_flag, check_integer
-from fastmix._core.table import Table, as_table, non_finite_error, require_finite
+from fastmix._core.table import Table, as_table
 from fastmix._core.typing import Data, Floats, Indices
 from fastmix.cluster import Dendrogram, hierarchical
 from fastmix.plot import _cells as cells

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fastmix._core.estimator import Estimator
 from fastmix._core.options import is_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.table import as_floats, plain
@@ -61,7 +60,3 @@ def runs(codes: Codes) -> tuple[Indices, Indices]:
     """The start and the length of each stretch of equal codes."""
     starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
     return starts, np.diff(starts, append=len(codes))
-
-
-def require_fit(model: Estimator) -> None:
-    model._require_fit()

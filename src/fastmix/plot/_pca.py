@@ -3,10 +3,11 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from fastmix._core.finite import require_finite
 from fastmix._core.options import is_integer
 from fastmix._core.per_sample import as_contrast
 from fastmix._core.principal_axes import principal_scores
-from fastmix._core.table import as_table, require_finite
+from fastmix._core.table import as_table
 from fastmix._core.typing import Data
 from fastmix.plot._inputs import numbered
 from fastmix.plot._layout import axes_for, legend

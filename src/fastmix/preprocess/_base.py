@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastmix._core.finite import non_finite_error
 from fastmix._core.limits import require_memory
 from fastmix._core.moments import Groups, group_moments
-from fastmix._core.table import Table, as_table, non_finite_error
+from fastmix._core.table import Table, as_table
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.transformer import Transforms, like
 from fastmix._core.typing import Data, Floats
@@ -85,9 +86,7 @@ def feature_moments(
 ) -> tuple[Floats, Floats, Floats]:
     """Counts, means and deviations (0 for under two values), each (groups, features)."""
     n = len(table.values)
-    moments = group_moments(
-        table.values, groups or Groups(np.arange(n), np.array([0, n])), n_threads, counts=True
-    )
+    moments = group_moments(table.values, groups or Groups.everyone(n), n_threads, counts=True)
     if moments.has_infinite:
         raise non_finite_error(table, allow_missing=True)
     deviations = np.sqrt(moments.squares / np.maximum(moments.counts - 1, 1)) * moments.unit

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from fastmix._core.finite import require_squarable
 from fastmix._core.moments import Groups
 from fastmix._core.options import is_integer
 from fastmix._core.per_sample import as_labels
-from fastmix._core.table import Table, as_table, require_squarable, some_of
+from fastmix._core.table import Table, as_table, some_of
 from fastmix._core.typing import Array, Data, Floats
 from fastmix.preprocess._base import Transformer, by_rows, feature_moments
 

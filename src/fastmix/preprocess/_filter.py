@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fastmix._core.finite import non_finite_error
 from fastmix._core.options import check_integer, check_number
-from fastmix._core.table import Table, non_finite_error
+from fastmix._core.table import Table
 from fastmix._core.typing import Array, Data, Floats, Mask
 from fastmix.preprocess._base import Transformer, by_rows, feature_moments
 

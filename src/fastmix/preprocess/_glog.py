@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastmix._core.finite import require_squarable
 from fastmix._core.options import check_number
-from fastmix._core.table import Table, require_squarable
+from fastmix._core.table import Table
 from fastmix._core.typing import Data, Floats
 from fastmix.preprocess._base import Transformer, by_rows, feature_moments
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from fastmix._core.finite import non_finite_error
 from fastmix._core.limits import require_memory
 from fastmix._core.options import check_integer
 from fastmix._core.progress import Progress
-from fastmix._core.table import Table, non_finite_error
+from fastmix._core.table import Table
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.typing import Array, Data, Floats, Indices
 from fastmix._kernels import neighbours

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastmix._core.finite import non_finite_error
 from fastmix._core.moments import Groups, group_moments
 from fastmix._core.per_sample import as_labels
-from fastmix._core.table import as_table, non_finite_error
+from fastmix._core.table import as_table
 from fastmix._core.transformer import like
 from fastmix._core.typing import Data
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fastmix._core.finite import non_finite_error, require_squarable
 from fastmix._core.options import check_choice
-from fastmix._core.table import Table, as_table, non_finite_error, require_squarable
+from fastmix._core.table import Table, as_table
 from fastmix._core.typing import Data, Floats
 from fastmix.preprocess._base import Transformer, by_rows, feature_moments
 

@@ -1,7 +1,8 @@
 """Distances to soft-thresholded centroids."""
 
+from fastmix._core.finite import non_finite_error
 from fastmix._core.options import check_number
-from fastmix._core.table import as_table, non_finite_error
+from fastmix._core.table import as_table
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.typing import Data, Floats
 from fastmix._kernels import steps as kernel

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from fastmix._core.finite import non_finite_error
 from fastmix._core.limits import require_memory
 from fastmix._core.options import check_choice, check_number
-from fastmix._core.table import Table, as_table, non_finite_error
+from fastmix._core.table import Table, as_table
 from fastmix._core.threads import spread, thread_count
 from fastmix._core.typing import Data, Floats
 from fastmix._kernels import steps as kernel

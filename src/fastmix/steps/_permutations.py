@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from fastmix._core.finite import non_finite_error
 from fastmix._core.options import check_choice, check_number
 from fastmix._core.progress import Progress
-from fastmix._core.table import as_table, non_finite_error
+from fastmix._core.table import as_table
 from fastmix._core.typing import Array, Data
 from fastmix.differential._counting import count_nulls
 from fastmix.differential._designs import read_design

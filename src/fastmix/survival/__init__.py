@@ -1,7 +1,8 @@
 """Survival curves, Cox and cure models, and prognosis from expression."""
 
 from fastmix.survival._concordance import concordance
-from fastmix.survival._cox import CoxResult, cox
+from fastmix.survival._cox import cox
+from fastmix.survival._cox_result import CoxResult
 from fastmix.survival._cure import CureResult, cure_model
 from fastmix.survival._curves import KaplanMeierResult, kaplan_meier
 from fastmix.survival._logrank import LogRankResult, logrank

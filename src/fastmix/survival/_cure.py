@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastmix._core.covariates import Term, as_covariates, encode_like, rows_of
+from fastmix._core.distributions import chi_square_tail, normal_margin
 from fastmix._core.exceptions import ConvergenceWarning, warn
 from fastmix._core.follow_up import as_follow_up
 from fastmix._core.results import Result, frame
 from fastmix._core.typing import Array, Data, Floats
 from fastmix.survival._curves import as_times
-from fastmix.survival._distributions import chi_square_tail, normal_margin
 from fastmix.survival._likelihood import standardise
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastmix._core.covariates import rows_of
+from fastmix._core.distributions import normal_margin
 from fastmix._core.follow_up import FollowUp, as_follow_up
 from fastmix._core.options import check_number
 from fastmix._core.per_sample import as_contrast
 from fastmix._core.results import Result, frame, read_only
 from fastmix._core.table import as_floats
 from fastmix._core.typing import Array, Data, Floats, Indices
-from fastmix.survival._distributions import normal_margin
 
 if TYPE_CHECKING:
     import pandas as pd

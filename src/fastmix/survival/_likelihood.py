@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmix._core.finite import require_squarable
 from fastmix._core.follow_up import FollowUp
 from fastmix._core.options import check_choice
-from fastmix._core.table import require_squarable
 from fastmix._core.threads import interruptibly
 from fastmix._core.typing import Array, Codes, Floats, Mask
 from fastmix._kernels import cox as kernel

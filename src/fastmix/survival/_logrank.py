@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastmix._core.covariates import rows_of
+from fastmix._core.distributions import chi_square_tail
 from fastmix._core.follow_up import FollowUp, as_follow_up
 from fastmix._core.per_sample import as_contrast, as_labels
 from fastmix._core.results import Result, frame
 from fastmix._core.typing import Array, Codes, Data, Floats, Indices
-from fastmix.survival._distributions import chi_square_tail
 
 if TYPE_CHECKING:
     import pandas as pd

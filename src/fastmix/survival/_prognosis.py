@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fastmix._core.covariates import Covariates, Term, as_covariates, rows_of
 from fastmix._core.follow_up import as_follow_up
 from fastmix._core.per_sample import as_contrast, lined_up
 from fastmix._core.results import Result
 from fastmix._core.typing import Data
-from fastmix.survival._cox import CoxResult, fit_cox
+from fastmix.survival._cox import fit_cox
+from fastmix.survival._cox_result import CoxResult
 from fastmix.survival._curves import KaplanMeierResult, kaplan_meier
 from fastmix.survival._likelihood import PartialLikelihood
 from fastmix.survival._logrank import LogRankResult, logrank
@@ -51,8 +50,7 @@ def cluster_prognosis(
     terms = [Term("cluster", levels), *clinical.terms]
     if any(term.key == "cluster" for term in clinical.terms):
         raise ValueError("covariates has a column named 'cluster'. Rename it.")
-    indicators = (codes == np.arange(1, len(levels))[:, None]).astype(np.float64)
-    design = Covariates(terms, [indicators, *clinical.blocks], len(codes))
+    design = Covariates(terms, [terms[0].indicators(codes), *clinical.blocks], len(codes))
     fit = fit_cox(PartialLikelihood(follow_up), design, [term.key for term in terms], None)
     return ClusterPrognosis(
         curves=kaplan_meier(*follow_up, by),

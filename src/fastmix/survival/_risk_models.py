@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastmix._core.finite import require_moderate
 from fastmix._core.folds import as_splits, as_subjects
 from fastmix._core.follow_up import FollowUp, follow_up_in
 from fastmix._core.linear_rule import LinearRule
@@ -13,7 +14,7 @@ from fastmix._core.options import check_choice, check_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.random import as_generator
 from fastmix._core.resampling import run_tasks
-from fastmix._core.table import Table, as_table, require_moderate
+from fastmix._core.table import Table, as_table
 from fastmix._core.transformer import Transforms
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix._kernels.cox import NULL_SCORE

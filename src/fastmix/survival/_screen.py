@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastmix._core.covariates import as_covariates
+from fastmix._core.distributions import chi_square_tail
 from fastmix._core.exceptions import NonFiniteError
 from fastmix._core.follow_up import as_follow_up
 from fastmix._core.options import check_number
@@ -17,8 +18,7 @@ from fastmix._core.table import Table, as_table
 from fastmix._core.typing import Array, Data, Floats, Mask
 from fastmix._kernels import cox as kernel
 from fastmix.fdr import adjust
-from fastmix.survival._cox import HazardRatios
-from fastmix.survival._distributions import chi_square_tail
+from fastmix.survival._cox_result import HazardRatios
 from fastmix.survival._likelihood import PartialLikelihood, standardise
 
 if TYPE_CHECKING:

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastmix._core.distributions import normal_margin
 from fastmix._core.folds import Split
 from fastmix._core.options import check_choice, check_integer, check_number, is_integer
 from fastmix._core.random import as_generator
@@ -170,7 +170,7 @@ class Plan(NamedTuple):
 
 
 def wilson_interval(rate: float, n_trials: float, level: float) -> tuple[float, float]:
-    z = NormalDist().inv_cdf((1 + level) / 2)
+    z = normal_margin(level)
     margin = z * math.sqrt(n_trials * rate * (1 - rate) + z * z / 4)
     low, high = (
         (n_trials * rate + z * z / 2 + side) / (n_trials + z * z) for side in (-margin, margin)

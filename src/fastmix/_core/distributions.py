@@ -1,4 +1,4 @@
-"""The two reference distributions of this package's tests and intervals."""
+"""The reference distributions of large-sample tests and intervals."""
 
 from statistics import NormalDist
 from typing import Any
