@@ -1,8 +1,10 @@
 """Quick, seeded versions of `python -m benchmarks.calibration`."""
 
+import numpy as np
 import pytest
 
-from benchmarks.calibration import LEVEL, Setting, rates
+from benchmarks.calibration import LEVEL, Setting, rates, simulate
+from fastmix.differential import moderated_t, permutation_test, sam
 from tests.support import at_most
 
 TRIALS = 80
@@ -36,3 +38,19 @@ def test_only_welch_keeps_its_size_under_unequal_variances():
     size = rates(Setting(5, 15, "unequal"), 20, n_genes=1000, n_permutations=99)["Size"]
     assert size["Welch"] < 0.06
     assert size["Student"] == pytest.approx(0.22, abs=0.01)
+
+
+@pytest.mark.parametrize("sizes", [(5, 15), (15, 5), (8, 8)], ids=str)
+def test_gene_lists_allow_for_a_noisier_class(sizes):
+    found = rates(Setting(*sizes, "unequal"), 40, n_genes=1000, n_permutations=199)
+    for method in ("moderated", "pooled", "SAM"):
+        assert found["FDR, or family-wise rate"][method] < 0.08, method
+        assert found["Power"][method] > 0.3, method
+
+
+def test_the_variance_ratio_is_reported_only_where_it_is_used():
+    for kind, expected in (("unequal", pytest.approx(1 / 9, rel=0.1)), ("independent", None)):
+        X, y, _ = simulate(Setting(5, 15, kind), 2000, 0.1, np.random.default_rng(0))
+        for result in (moderated_t(X, y), permutation_test(X, y, rng=0), sam(X, y, rng=0)):
+            assert result.variance_ratio == expected
+            assert ("variance ratio" in repr(result)) == (kind == "unequal")

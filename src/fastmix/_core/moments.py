@@ -73,12 +73,16 @@ class Moments(NamedTuple):
     has_missing: bool
     has_infinite: bool
 
+    def deviations(self) -> Floats:
+        """Of each group in the units of X, if counts were asked for; 0 for under two values."""
+        return np.sqrt(self.squares / np.maximum(self.counts - 1, 1)) * self.unit
+
     def require_complete(self, table: Table) -> None:
         """For a multivariate fit, whose arithmetic follows the scale of its widest feature."""
         if self.has_missing or self.has_infinite:
             raise non_finite_error(table)
         if (widest := self.unit.max()) > 1e-300 or np.nan_to_num(self.mean).any():
-            require_squarable(widest)
+            require_squarable(np.sqrt(widest))  # the fit divides by it, and never squares it
 
 
 def group_moments(

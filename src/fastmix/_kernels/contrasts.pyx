@@ -20,7 +20,8 @@ def between_classes(
 
     The first five arguments are what `group_moments` writes.
     counts : (classes, features), written
-    out : (N_ROWS + classes, features), written; the last rows are the means in the units of X
+    out : (N_ROWS + 2 classes, features), written; the last rows are the means and then the
+        standard deviations, in the units of X
     flags : (2, features), written: whether there are enough values, and whether they vary
     """
     cdef Py_ssize_t g = counts.shape[0], j, k
@@ -35,6 +36,7 @@ def between_classes(
             for k in range(g):
                 mean, squares, n = means[k, j], sums_of_squares[k, j], sizes[k, j]
                 counts[k, j], out[N_ROWS + k, j] = <int32_t>n, origin[j] + unit * mean
+                out[N_ROWS + g + k, j] = sqrt(squares / (n - 1)) * unit
                 present, fewest, within = present + n, min(fewest, n), within + squares
                 if welch:
                     squares /= n * (n - 1)

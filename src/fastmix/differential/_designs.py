@@ -88,11 +88,11 @@ class Classes(Design):
         moments = counted_moments(units, self.groups)
         (g, p), welch = moments.mean.shape, self.form == Form.WELCH
         counts = np.empty((g, p), np.int32)
-        out = np.empty((N_ROWS + g, p))
+        out = np.empty((N_ROWS + 2 * g, p))
         flags = np.empty((2, p), bool)
         between_classes(*moments[:5], welch, counts, out, flags.view(np.uint8))
         status = judge(moments.counts, flags[0], flags[1])
-        return Estimates(counts, out[N_ROWS:], out[0], out[1], out[2], out[3], status)
+        return Estimates(counts, out[N_ROWS:-g], out[0], out[1], out[2], out[3], status, out[-g:])
 
     def residuals(self, units: Array) -> Floats:
         moments = counted_moments(units, self.groups)
@@ -124,9 +124,8 @@ class OneSample(Design):
         n, squares = moments.counts[0], moments.squares[0]
         status = judge(moments.counts, n >= 2, (squares > 0) | (mean[0] != 0))
         error = np.sqrt(squares / (n * (n - 1))) * moments.unit
-        return Estimates(
-            count, mean, mean[0], np.where(status, np.nan, mean[0]), error, n - 1, status
-        )
+        effect = np.where(status, np.nan, mean[0])
+        return Estimates(count, mean, mean[0], effect, error, n - 1, status, mean[:0])
 
     def residuals(self, units: Array) -> Floats:
         return units - counts_and_means(counted_moments(units, self._everyone))[1]
@@ -193,7 +192,8 @@ class Numeric(Design):
         slope = np.where(fit.estimable, fit.estimate, np.nan)
         error = fit.deviation * fit.unscaled_error
         effect = np.where(status, np.nan, slope)
-        return Estimates(*counts_and_means(moments), slope, effect, error, fit.df, status)
+        count, mean = counts_and_means(moments)
+        return Estimates(count, mean, slope, effect, error, fit.df, status, mean[:0])
 
     def residuals(self, units: Array) -> Floats:
         assert self.outcomes is not None

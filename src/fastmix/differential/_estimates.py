@@ -35,6 +35,7 @@ class Estimates(NamedTuple):
     error: Floats
     df: Floats
     status: Array
+    deviations: Floats  # (classes, p) within unpaired classes; otherwise (0, p)
 
     def statistic(self, s0: float = 0.0) -> Floats:
         with np.errstate(divide="ignore", over="ignore"):

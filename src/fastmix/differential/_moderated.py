@@ -22,6 +22,7 @@ from fastmix.differential._designs import (
 from fastmix.differential._estimates import Estimates, Status, by_blocks, judge
 from fastmix.differential._linear_model import LinearFit, LinearModel
 from fastmix.differential._results import check_sides, shared_fields
+from fastmix.differential._spread import Spread
 from fastmix.differential._t_test import TTestResult, t_fields, tail_area
 from fastmix.differential._variance_prior import Prior, fit_prior
 
@@ -42,14 +43,15 @@ class ModeratedResult(TTestResult):
     variance_prior: float | Floats
     variance: Floats
     _guarded_df: Floats | None
+    _inflation: float
 
     @property
     def fdr_source(self) -> str:
-        return "pvalue" if self._guarded_df is None else "guarded_pvalue"
+        return "pvalue" if self._guarded_df is None and self._inflation == 1 else "guarded_pvalue"
 
-    def _held_df(self) -> Floats:
+    def _held(self) -> tuple[Floats, Floats]:
         """Gaps leave features with few df, which make `df_prior` noisy; so take it a little low."""
-        return self.df if self._guarded_df is None else self._guarded_df
+        return self._t / self._inflation, self.df if self._guarded_df is None else self._guarded_df
 
 
 class Terms(NamedTuple):
@@ -111,16 +113,16 @@ def _terms(given: Labels | Floats | None, contrast: Data, n_samples: int) -> Ter
 
 def _fit_features(
     table: Table, model: LinearModel, groups: Groups, n_threads: int | None
-) -> tuple[Array, Floats, Array, LinearFit]:
+) -> tuple[Array, Floats, Array, Floats, LinearFit]:
     def fit(block: Array) -> tuple[Array, ...]:
         moments, linear = counted_moments(block, groups), model.fit(block)
         status = judge(moments.counts, linear.estimable, linear.varies)
         confounded = (status == Status.TOO_FEW_VALUES) & (linear.df > 0)
         status[confounded] = Status.NOT_ESTIMABLE
-        return *counts_and_means(moments), status, *linear
+        return *counts_and_means(moments), status, moments.deviations(), *linear
 
-    count, mean, status, *fields = by_blocks(table, fit, n_threads)
-    return count, mean, status, LinearFit(*fields)
+    count, mean, status, deviations, *fields = by_blocks(table, fit, n_threads)
+    return count, mean, status, deviations, LinearFit(*fields)
 
 
 def _moderate(variance: Floats, df: Floats, prior: Prior) -> Floats:
@@ -146,7 +148,7 @@ def moderated_t(
 
     Each feature gets a linear model, and its variance is pulled toward a prior fitted to all
     features: ``(df0 s0^2 + df s^2) / (df0 + df)``. That gives power with as few as two or three
-    samples a class. Like Student's t, it assumes that the classes have equal variance.
+    samples a class. Like Student's t, `pvalue` assumes that the classes have equal variance.
 
     Parameters
     ----------
@@ -188,7 +190,7 @@ def moderated_t(
             "replicates or drop covariates."
         )
 
-    count, mean, status, fit = _fit_features(table, model, terms.groups, n_threads)
+    count, mean, status, deviations, fit = _fit_features(table, model, terms.groups, n_threads)
     informative = (status != Status.CONSTANT) & fit.varies & (fit.df > 0)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore", under="ignore"):
         unit = float(np.exp2(np.floor(np.log2(fit.deviation[informative].max(initial=0)))) or 1)
@@ -204,11 +206,13 @@ def moderated_t(
         else:
             difference, effect, error = np.ptp(mean, axis=0), fit.tested_root, deviation
         effect = np.where(status, np.nan, effect)
-        estimates = Estimates(count, mean, difference, effect, error, df, status)
+        estimates = Estimates(count, mean, difference, effect, error, df, status, deviations)
         t = effect / error
         variance = variance * unit * unit
         variance_prior = prior.variance * unit * unit
 
+    spread = Spread.of(count, deviations)
+    inflation = spread.inflation if pairs is None else 1.0
     has_gaps = (count.sum(axis=0)[informative] < n_samples).any()
     n_workers = thread_count(n_threads, 1000.0 * len(t))
     parts = cut(len(t), 2**16, n_workers)
@@ -217,6 +221,8 @@ def moderated_t(
         test="moderated t" if df1 == 1 else "moderated F",
         alternative=alternative,
         pvalue=np.concatenate(tails),
+        variance_ratio=None if inflation == 1 else spread.ratio,
+        _inflation=inflation,
         df_prior=prior.df,
         variance_prior=variance_prior,
         variance=variance,

@@ -19,6 +19,7 @@ from fastmix.differential._estimates import Estimates, by_blocks
 from fastmix.differential._null import Null
 from fastmix.differential._relabellings import Plan
 from fastmix.differential._results import PValueResult, check_sides, shared_fields
+from fastmix.differential._spread import Spread
 
 _USUAL_LEVEL = 0.05
 
@@ -36,7 +37,10 @@ class PermutationResult(PValueResult):
     maxt_pvalue : (n_features,) array or None
         Westfall and Young's step-down adjustment, which controls the family-wise error rate.
     fdr : (n_features,) array
-        Benjamini-Hochberg on `pooled_pvalue`, or on `pvalue` if there is none.
+        Benjamini-Hochberg on `guarded_pvalue`.
+    guarded_pvalue : (n_features,) array
+        `pooled_pvalue`, or `pvalue` if there is none. With a `variance_ratio`, it is no smaller
+        than the p-value of a t test that allows for that.
     n_permutations : int
     exact : bool
         Whether every distinct relabelling was used.
@@ -49,9 +53,12 @@ class PermutationResult(PValueResult):
     n_permutations: int
     exact: bool
     min_pvalue: float
+    guarded_pvalue: Floats
 
     @property
     def fdr_source(self) -> str:
+        if self.variance_ratio is not None:
+            return "guarded_pvalue"
         return "pvalue" if self.pooled_pvalue is None else "pooled_pvalue"
 
     @cached_property
@@ -73,6 +80,7 @@ class PermutationResult(PValueResult):
             "pvalue": self.pvalue,
             "pooled_pvalue": self.pooled_pvalue,
             "maxt_pvalue": self.maxt_pvalue,
+            self.fdr_source: self.guarded_pvalue,
             f"fdr_from_{self.fdr_source}": self.fdr,
         }
 
@@ -246,7 +254,14 @@ def permutation_test(
             f"These samples have only {plan.size} relabellings, so the smallest attainable p-value "
             f"is {min_pvalue:.3g}. moderated_t has more power with so few samples."
         )
+    spread, guarded = (
+        Spread.of(estimates.counts, estimates.deviations),
+        pvalue if pooled is None else pooled,
+    )
+    weighted = None if ranks or groups is not None else spread.pvalues(estimates, sides)
     return PermutationResult(
+        guarded_pvalue=guarded if weighted is None else np.maximum(guarded, weighted),
+        variance_ratio=None if weighted is None else spread.ratio,
         test=design.test + " on ranks" * ranks + f" with s0={s0:g}" * (s0 > 0),
         alternative=alternative,
         statistic=estimates.statistic(s0) ** (1 if design.df1 == 1 else 2),

@@ -35,6 +35,8 @@ class FeatureResult(Result):
         NaN unless the status is "ok".
     status : (n_features,) array of str
         "ok", "constant", "too few values", "absent in a class" or "not estimable".
+    variance_ratio : float or None
+        The second class's typical variance over the first's, if the FDR had to allow for it.
     """
 
     test: str
@@ -46,6 +48,7 @@ class FeatureResult(Result):
     difference: Floats
     statistic: Floats
     status: Array
+    variance_ratio: float | None = None
 
     def _false_discovery_rates(self) -> Floats:
         raise NotImplementedError
@@ -87,9 +90,11 @@ class FeatureResult(Result):
 
     def _summary(self) -> str:
         n_tested, n_called = np.sum(~np.isnan(self.statistic)), self.called(fdr=0.05).sum()
+        ratio = self.variance_ratio
+        allowance = "" if ratio is None else f" allowing for a variance ratio of {ratio:.3g}"
         return (
             f"{self.test}, {self.direction}; {n_tested:,} of {len(self.status):,} features tested, "
-            f"{n_called:,} at FDR 0.05"
+            f"{n_called:,} at FDR 0.05{allowance}"
         )
 
 

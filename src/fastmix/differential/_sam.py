@@ -19,6 +19,7 @@ from fastmix.differential._permutation import observe
 from fastmix.differential._relabellings import Plan
 from fastmix.differential._results import SIDES, FeatureResult, shared_fields
 from fastmix.differential._sam_lists import Lists, compare_with_null, delta_grid
+from fastmix.differential._spread import Spread
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -157,6 +158,8 @@ def sam(
     statistic = estimates.statistic(fudge)
     null = Null.of(design, estimates, fudge, ranks=False, compares_features=False)
     fields, order = shared_fields(table, design, estimates), statistic.argsort()[: usable.sum()]
+    spread = Spread.of(estimates.counts, estimates.deviations)
+    inflation = 1.0 if by_median or groups is not None else spread.inflation
     del estimates  # with a million features, the null needs the room
     nothing: Array = np.empty(0, np.intp)
     expected, critical, pi0, lists = nothing, nothing, 1.0, Lists(*[nothing] * 5)
@@ -164,9 +167,12 @@ def sam(
         margin = null.thresholds(table, SIDES["two-sided"], n_threads)[0][order]
         with Progress(progress, plan.size * (1 + by_median), "permutations") as bar:
             nulls = SortedNulls(table.values, usable, null, plan, n_threads, bar)
+            # Narrowing the observed statistics is the same as widening the null ones.
             expected, critical, pi0, lists = compare_with_null(
-                statistic[order], margin, nulls, by_median
+                statistic[order] / inflation, margin / inflation, nulls, by_median
             )
+        expected, critical = expected * inflation, critical * inflation
+        lists = lists._replace(delta=lists.delta * inflation)
     least_fdr = np.r_[1.0, np.minimum.accumulate(lists.fdr)]
     by_feature = np.full((3, len(usable)), np.nan)
     by_feature[:, order] = (
@@ -178,6 +184,7 @@ def sam(
     return SamResult(
         test=f"SAM on {design.test}",
         statistic=statistic,
+        variance_ratio=None if inflation == 1 else spread.ratio,
         s0=fudge,
         pi0=pi0,
         expected=expected,

@@ -50,19 +50,19 @@ class TTestResult(PValueResult):
 
     @cached_property
     def guarded_pvalue(self) -> Floats:
-        """`pvalue` with the df held down where chance inflates them; `fdr` starts from this."""
+        """`pvalue`, raised where its smallest values are too common; `fdr` starts from this."""
         if self.fdr_source == "pvalue":
             return self.pvalue
         sides = SIDES[self.alternative]
-        return read_only(tail_area(self._t, self._held_df(), self.df_numerator, sides))
+        return read_only(tail_area(*self._held(), self.df_numerator, sides))
 
     @property
     def _t(self) -> Floats:
         """t, or the root of F."""
         return self.statistic if self.df_numerator == 1 else np.sqrt(self.statistic)
 
-    def _held_df(self) -> Floats:
-        """At most what equal variances would give.
+    def _held(self) -> tuple[Floats, Floats]:
+        """t, and df that are at most what equal variances would give.
 
         If the smaller class's variance comes out low by chance, t and Welch's df both rise, and
         very small p-values are then several times too common. Equal class sizes are not affected.
@@ -70,7 +70,7 @@ class TTestResult(PValueResult):
         with np.errstate(divide="ignore", invalid="ignore"):
             shares = 1 / self.count
             most_df = shares.sum(axis=0) ** 2 / (shares**2 / (self.count - 1)).sum(axis=0)
-        return np.minimum(self.df, most_df)
+        return self._t, np.minimum(self.df, most_df)
 
     @property
     def fdr_source(self) -> str:

@@ -89,8 +89,7 @@ def feature_moments(
     moments = group_moments(table.values, groups or Groups.everyone(n), n_threads, counts=True)
     if moments.has_infinite:
         raise non_finite_error(table, allow_missing=True)
-    deviations = np.sqrt(moments.squares / np.maximum(moments.counts - 1, 1)) * moments.unit
-    return moments.counts, moments.origin + moments.unit * moments.mean, deviations
+    return moments.counts, moments.origin + moments.unit * moments.mean, moments.deviations()
 
 
 class Transformer(Transforms):
