@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastmix._core import limits, progress, threads
+from fastmix._core.blas import serial_blas
 from fastmix.mixture import GaussianMixture
 
 
@@ -92,3 +94,21 @@ def test_when_a_bar_is_drawn(show, is_terminal, patience, drawn, capsys, monkeyp
     with progress.Progress(show, 2, "working") as bar:
         bar.advance()
     assert ("working" in capsys.readouterr().err) == drawn
+
+
+def test_the_blas_limit_is_restored_by_whichever_thread_leaves_last():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def limited():
+        with threadpool_limits(1):
+            return counts()
+
+    before, limit = counts(), serial_blas()
+    with ThreadPoolExecutor(1) as other:
+        with serial_blas():
+            other.submit(limit.__enter__).result()
+        assert other.submit(counts).result() == {1}
+        other.submit(limit.__exit__, None, None, None).result()
+        assert counts() == before
+        assert limited() == other.submit(limited).result() == {1}

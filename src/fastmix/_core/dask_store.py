@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from fastmix._core.executors import Parcel, as_one_worker, large_graphs, send_once
+from fastmix._core.blas import as_one_worker
+from fastmix._core.executors import Parcel, large_graphs, send_once
 from fastmix._core.store import BLOCK_BYTES, Outcome, Own, Store, readable
 
 _LARGEST_CHUNK = 2**28

@@ -5,14 +5,12 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from fastmix._core.blas import serial_blas
-from fastmix._core.exceptions import quietly
-from fastmix._core.threads import nested
+from fastmix._core.blas import as_one_worker
 
 
 class Parcel:
@@ -24,13 +22,6 @@ class Parcel:
 
 class _NotHereError(Exception):
     """The worker is on a machine that cannot see the caller's temporary folder."""
-
-
-@contextmanager
-def as_one_worker() -> Iterator[None]:
-    """Keep a task, and its BLAS, to one core, since the other workers have the rest."""
-    with quietly(), nested(), serial_blas():
-        yield
 
 
 def _itself(parcel: Parcel) -> Parcel:

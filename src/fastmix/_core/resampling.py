@@ -6,11 +6,10 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from fastmix._core.blas import serial_blas
-from fastmix._core.exceptions import quietly
+from fastmix._core.blas import as_one_worker, serial_blas
 from fastmix._core.progress import Progress
 from fastmix._core.random import task_streams
-from fastmix._core.threads import is_nested, map_tasks, nested, thread_count
+from fastmix._core.threads import is_nested, map_tasks, thread_count
 
 Outcome = TypeVar("Outcome")
 
@@ -43,7 +42,7 @@ class Workers:
         """task(shared) for each task, in order. Inner fits of ours do not warn."""
 
         def run_here(task: Callable[[Any], Outcome]) -> Outcome:
-            with quietly(), nested():
+            with as_one_worker():
                 outcome = task(self._shared)
             bar.advance()
             return outcome
