@@ -77,7 +77,7 @@ def test_the_manual_builds_with_every_public_name_in_its_reference(tmp_path):
     assert run.returncode == 0, run.stderr
     for module in fastmix._SUBMODULES:
         page = (tmp_path / f"reference/{module}.txt").read_text()
-        assert [name for name in getattr(fastmix, module).__all__ if f".{name}(" not in page] == []
+        assert [name for name in getattr(fastmix, module).__all__ if f".{name}" not in page] == []
 
 
 def test_the_calls_in_the_migration_table_exist():

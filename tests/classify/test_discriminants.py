@@ -8,6 +8,7 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.model_selection import StratifiedKFold
 
 from fastmix.classify import FisherDiscriminant, WeightedVote
+from fastmix.validation import estimate_error
 from tests.classify.test_centroids import classes
 from tests.support import around, seeds
 
@@ -88,3 +89,10 @@ def test_the_vote_with_genes_of_one_sign_and_with_three_classes():
     assert WeightedVote(4).fit(np.c_[X + 99 * y[:, None], np.ones(12)], y).support_.sum() == 4
     with pytest.raises(ValueError, match="binary"):
         WeightedVote().fit(X, np.arange(12) % 3)
+
+
+def test_priors_of_a_class_that_a_fold_lacks():
+    y = np.append(2, np.arange(29) % 2)
+    X = np.random.default_rng(0).normal(size=(30, 3)) + 9 * y[:, None]
+    model = FisherDiscriminant(priors={0: 0.4, 1: 0.4, 2: 0.2})
+    assert estimate_error(model, X, y, rng=0).class_error.tolist() == [0, 0, 1]

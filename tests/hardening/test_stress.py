@@ -149,6 +149,15 @@ LONG = {
 }
 
 
+@pytest.fixture
+def _listening():
+    """A shell starts background jobs with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_listening")
 @pytest.mark.parametrize("name", LONG)
 def test_ctrl_c_leaves_the_estimator_usable(name, monkeypatch):
     """benchmarks/interrupts.py measures how soon it returns."""

@@ -291,3 +291,13 @@ def test_impossible_requests_are_refused(model, X, message):
 def test_bad_weights_are_refused(weights):
     with pytest.raises(ValueError, match="sample_weight"):
         GaussianMixture().fit(column(0, 1, 2), sample_weight=weights)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("size", [12, 30])
+def test_a_singular_covariance_is_a_collapse_however_it_rounds(size):
+    for seed in range(40):
+        X = np.random.default_rng(seed).normal(size=(size + 1, size))
+        assert not GaussianMixture().fit(X).collapsed_
+        with pytest.warns(CollapseWarning):
+            GaussianMixture().fit(X[1:])

@@ -142,3 +142,14 @@ def test_gap_curve(blobs, ax):
     bars = np.array(plot.gap_curve(result, ax=ax).collections[0].get_segments())[:, :, 1]
     assert_allclose(bars, result.gap[:, None] + np.outer(result.standard_error, [-1, 1]))
     assert_allclose(rings(ax), [[result.n_clusters, result.gap[result.n_clusters - 1]]])
+
+
+def test_genes_are_chosen_by_name():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 4)), columns=[2, 901, 7157, 900])
+    for genes in ([7157, 901], pd.Series([True, False, True, False], [7157, 2, 901, 900])):
+        texts = rendered_texts(plot.heatmap(X, genes=genes).figure)
+        assert {"900", "901", "7157"}.intersection(texts) == {"901", "7157"}
+    with pytest.raises(ValueError, match="3, which is not"):
+        plot.heatmap(X, genes=[3, 2])
+    long = X.rename(columns={900: "x" * 200})
+    assert "x" * 35 + "…" in rendered_texts(plot.heatmap(long).figure)

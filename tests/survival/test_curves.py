@@ -81,3 +81,13 @@ def test_cure_intervals_have_their_coverage():
         table = cure_model(np.minimum(death, leaving), death < leaving, {"dose": dose}).to_frame()
         hits.append((table.lower.iloc[1:] < truth) & (truth < table.upper.iloc[1:]))
     assert_allclose(np.mean(hits, axis=0), 0.95, atol=0.033)
+
+
+def test_times_that_differ_by_rounding_tie():
+    assert kaplan_meier([0.1 + 0.2, 0.3, 1, 2], [1, 0, 1, 1]).survival_at(0.5).item() == 0.75
+    assert kaplan_meier([3e-20, 2e-20, 1, 2], [1, 0, 1, 1]).survival_at(0.5) == pytest.approx(2 / 3)
+
+
+def test_a_curve_without_events_stays_at_one():
+    fit = kaplan_meier([1, 2, 3], [0, 0, 0])
+    assert (fit.survival_at(9).item(), fit.median.item()) == (1, np.inf)

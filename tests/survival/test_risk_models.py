@@ -56,3 +56,11 @@ def test_survival_as_the_outcome_of_permutation_tests():
         assert called[20:].sum() <= 4
     with pytest.raises(ValueError, match="cox_screen"):
         t_test(X, y, outcome="survival")
+
+
+def test_folds_that_hold_no_pair_are_refused():
+    X, y = np.random.default_rng(0).normal(size=(20, 9)), np.c_[np.arange(20), np.ones(20)]
+    with pytest.raises(ValueError, match="fewer folds"):
+        estimate_concordance(SupervisedPCA(1), X, y, cv=20)
+    with pytest.raises(ValueError, match="fewer folds"):
+        SupervisedPCA(cv=20).fit(X, y)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmix._core.per_sample import as_contrast, as_labels, as_numbers, lined_up
-from fastmix._core.table import Table, as_table, some_of
+from fastmix._core.table import Table, as_table, is_stored, some_of
 from fastmix._core.typing import Array, Data, Floats
 
 
@@ -61,18 +61,18 @@ class Covariates(NamedTuple):
 
 
 def named_columns(covariates: Data, name: str, table: Table) -> list[tuple[Any, Any]]:
-    if isinstance(covariates, dict):
+    if isinstance(covariates, dict) and not hasattr(covariates, "tocsr"):
         return list(covariates.items())
-    if hasattr(covariates, "obs_names"):
-        covariates = covariates.to_df()
-    elif hasattr(covariates, "tocsr"):
+    if is_stored(covariates):
         covariates = as_table(covariates, name).values
     covariates = lined_up(covariates, name, table)
+    if hasattr(covariates, "obs_names"):
+        return list(zip(covariates.var_names, as_table(covariates, name).values.T, strict=True))
     if hasattr(covariates, "iter_columns"):
         return [(column.name, column) for column in covariates.iter_columns()]
     if hasattr(covariates, "columns"):
         return list(covariates.items())
-    if hasattr(covariates, "name"):
+    if hasattr(covariates, "name") and np.ndim(covariates) == 1:
         return [(covariates.name or 0, covariates)]
     array = np.asarray(covariates, dtype=object if isinstance(covariates, (list, tuple)) else None)
     if array.ndim > 2:
@@ -107,9 +107,9 @@ def rows_of(data: Data, name: str) -> Table:
     """A stand-in for X where there is none, so that other arguments can be lined up with `data`."""
     if hasattr(data, "obs_names"):
         return Table(np.empty((len(data), 0)), None, data.obs_names, data.obs)
-    data = next(iter(data.values()), ()) if isinstance(data, dict) else data
-    if hasattr(data, "tocsr"):
+    if is_stored(data):
         return Table(np.empty((data.shape[0], 0)))
+    data = next(iter(data.values()), ()) if isinstance(data, dict) else data
     if not hasattr(data, "__len__") or getattr(data, "ndim", 1) == 0 or len(data) == 0:
         raise ValueError(f"{name} must have one entry for each sample; got {data!r:.80}.")
     return Table(np.empty((len(data), 0)), None, data.index if hasattr(data, "iloc") else None)
@@ -120,7 +120,8 @@ def encode_like(terms: list[Term], keys: list[Any], data: Data, name: str) -> Fl
     table = rows_of(data, name)
     given = named_columns(data, name, table)
     has_names = isinstance(data, dict) or hasattr(data, "columns") or hasattr(data, "obs_names")
-    if not has_names or keys == list(range(len(keys))):
+    is_known = {key for key, _ in given} >= set(keys)
+    if not has_names or (keys == list(range(len(keys))) and not is_known):
         if len(given) != len(keys):
             raise ValueError(f"{name} has {len(given)} columns, but the fit had {len(keys)}.")
         given = list(zip(keys, (column for _, column in given), strict=True))

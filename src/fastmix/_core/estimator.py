@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmix._core.exceptions import NotFittedError, interoperable
 from fastmix._core.per_sample import as_labels, as_weights
-from fastmix._core.table import Table, as_table, in_fitted_order
+from fastmix._core.table import Table, as_table, in_fitted_order, some_of
 from fastmix._core.typing import Array, Data
 
 Model = TypeVar("Model")
@@ -141,4 +141,10 @@ class Classifier(Estimator):
         weights = (
             None if sample_weight is None else as_weights(sample_weight, "sample_weight", table)
         )
-        return float(np.average(self.predict(X) == truth.classes[truth.codes], weights=weights))
+        predicted = self.predict(X)
+        if isinstance(truth.classes[0], str) != isinstance(self.classes_[0], str):
+            raise ValueError(
+                f"y has the labels {some_of(truth.classes)}, but the fit had "
+                f"{some_of(self.classes_)}. Use one type."
+            )
+        return float(np.average(predicted == truth.classes[truth.codes], weights=weights))

@@ -8,6 +8,8 @@ from fastmix._core.per_sample import as_numbers, lined_up
 from fastmix._core.table import Table, some_of
 from fastmix._core.typing import Data, Floats, Indices, Mask
 
+_ROUNDING = 1e-10
+
 
 class FollowUp(NamedTuple):
     time: Floats
@@ -23,7 +25,18 @@ class FollowUp(NamedTuple):
         return self.event - hazard.cumsum()[place]
 
 
-def as_follow_up(time: Data, event: Data, table: Table) -> FollowUp:
+def _with_ties_restored(times: Floats) -> Floats:
+    """Times that were found by subtraction can differ by rounding alone."""
+    ascending = np.sort(times)
+    steps = ascending[1:] - ascending[:-1]
+    is_step = steps > _ROUNDING * ascending[1:]
+    if np.count_nonzero(is_step) == np.count_nonzero(steps):
+        return times
+    distinct = ascending[np.append(True, is_step)]
+    return distinct[distinct.searchsorted(times, "right") - 1]
+
+
+def as_follow_up(time: Data, event: Data, table: Table, needs_event: bool = True) -> FollowUp:
     times = as_numbers(time, "time", table)
     if times.min() < 0:
         raise ValueError(
@@ -36,11 +49,11 @@ def as_follow_up(time: Data, event: Data, table: Table) -> FollowUp:
         raise ValueError(f"{advice}. {error}") from None
     if ((events != 0) & (events != 1)).any():
         raise ValueError(f"{advice}; it has the values {some_of(np.unique(events))}. Recode it.")
-    if not events.any():
+    if needs_event and not events.any():
         raise ValueError(
             "There are no events: every time is censored. Is event coded the wrong way round?"
         )
-    return FollowUp(times, events == 1)
+    return FollowUp(_with_ties_restored(times), events == 1)
 
 
 def follow_up_in(y: Data, table: Table) -> FollowUp:

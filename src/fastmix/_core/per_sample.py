@@ -10,9 +10,12 @@ from fastmix._core.typing import Array, Codes, Data, Floats
 
 
 def _is_default(index: Any) -> bool:
-    return index is None or (
-        index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
-    )
+    """0, 1, 2, ..., which an AnnData holds as text."""
+    if index is None:
+        return True
+    if index.dtype.kind in "iu":
+        return np.array_equal(index, np.arange(len(index)))
+    return all(isinstance(name, str) and name == str(i) for i, name in enumerate(index))
 
 
 def _annotated(values: Data, name: str, obs: Any) -> Any:
@@ -37,17 +40,19 @@ def lined_up(values: Data, name: str, table: Table) -> Any:
         values = _annotated(values, name, table.annotations)
     if hasattr(values, "dask"):
         values = values.compute()
-    if not hasattr(values, "__len__") and hasattr(values, "__array__"):
-        values = np.asarray(values)
+    if hasattr(values, "tocsr") or (
+        hasattr(values, "__array__") and not hasattr(values, "__len__")
+    ):
+        values = values.toarray() if hasattr(values, "tocsr") else np.asarray(values)
     is_scalar = not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0
     if is_scalar or isinstance(values, (str, bytes, dict, set)):
         raise ValueError(f"{name} must have one entry for each sample, in order; got {values!r}.")
     if len(values) != n_samples:
         hint = " X must be samples x features: transpose it." if len(values) == n_features else ""
         raise ValueError(f"{name} has {len(values)} entries, but X has {n_samples} samples.{hint}")
-    if table.index is None or not hasattr(values, "iloc"):
+    index = values.index if hasattr(values, "iloc") else getattr(values, "obs_names", None)
+    if table.index is None or index is None:
         return values
-    index = values.index
     if index.equals(table.index) or _is_default(index) or _is_default(table.index):
         return values
     advice = f"Make the indexes agree, or pass {name}.to_numpy() to match by position."
@@ -57,7 +62,7 @@ def lined_up(values: Data, name: str, table: Table) -> Any:
     if (order < 0).any():
         absent = some_of(table.index[order < 0])
         raise ValueError(f"{name} has no entry for the sample(s) {absent} of X. {advice}")
-    return values.iloc[order]
+    return values.iloc[order] if hasattr(values, "iloc") else values[order]
 
 
 def _one_column(values: Any, name: str) -> Any:

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmix._core.estimator import reseeded
+from fastmix._core.estimator import Estimator, reseeded
 from fastmix._core.folds import stratified_folds
 from fastmix._core.options import is_integer
 from fastmix._core.per_sample import Labels
-from fastmix._core.table import Table
-from fastmix._core.typing import Codes, Floats, Indices
+from fastmix._core.table import Table, as_table
+from fastmix._core.typing import Codes, Data, Floats, Indices
 
 
 class Fold(NamedTuple):
@@ -47,6 +47,15 @@ def inner_splits(estimator: Any, fold: Fold) -> dict[str, Any]:
     return splits
 
 
+def table_and_container(estimator: Any, X: Data) -> tuple[Table, Any]:
+    """X itself too if a pipeline may want it, text columns, gaps and annotations included."""
+    if hasattr(X, "columns") and not isinstance(estimator, Estimator):
+        return Table(np.broadcast_to(0.0, X.shape), None, getattr(X, "index", None)), X
+    steps = [step for _, step in getattr(estimator, "steps", ())]
+    reads_annotations = steps and all(isinstance(step, Estimator) for step in steps)
+    return as_table(X), X if reads_annotations and hasattr(X, "obs_names") else None
+
+
 class Resampler:
     """Refits any classifier. Ours have subclasses that share work, but nothing learnt."""
 
@@ -60,18 +69,21 @@ class Resampler:
     ) -> Sequence[Any]:
         return [None] * len(training_sets)
 
-    def _rows(self, rows: Indices) -> Any:
+    def rows(self, rows: Indices) -> Any:
         if self._frame is None:
             return self.table.values[rows]
         return self._frame.iloc[rows] if hasattr(self._frame, "iloc") else self._frame[rows]
 
+    def unfitted(self, fold: Fold) -> Any:
+        return reseeded(self.estimator, fold.rng, **inner_splits(self.estimator, fold))
+
     def fitted(self, fold: Fold) -> Any:
-        model = reseeded(self.estimator, fold.rng, **inner_splits(self.estimator, fold))
-        return model.fit(self._rows(fold.train), fold.labels.classes[fold.labels.codes[fold.train]])
+        y = fold.labels.classes[fold.labels.codes[fold.train]]
+        return self.unfitted(fold).fit(self.rows(fold.train), y)
 
     def predict(self, fold: Fold) -> tuple[Indices, Floats | None]:
         """The codes predicted for the test rows and, if there are any, (rows, classes) scores."""
-        model, held_out, classes = self.fitted(fold), self._rows(fold.test), fold.labels.classes
+        model, held_out, classes = self.fitted(fold), self.rows(fold.test), fold.labels.classes
         predicted = np.asarray(model.predict(held_out))
         if not np.isin(predicted, classes).all():
             raise ValueError(

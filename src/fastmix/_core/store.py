@@ -26,6 +26,9 @@ _SHORTEST_RUN = 2**14  # bytes; shorter reads of a contiguous file waste most of
 
 def readable(block: Any) -> Array:
     """A dense array of a type that the kernels read."""
+    block = block.compute() if hasattr(block, "dask") else block
+    if np.ma.is_masked(block):
+        return block.astype(np.float64).filled(np.nan)
     block = block.toarray() if hasattr(block, "toarray") else np.asarray(block)
     return block if block.dtype in READABLE and block.flags.aligned else block.astype(np.float64)
 

@@ -27,13 +27,15 @@ def as_table(X: Data, name: str = "X", in_blocks: bool = False) -> Table:
         if hasattr(X, "obs_names"):
             names, index, annotations = X.var_names.to_numpy(object), X.obs_names, X.obs
             X = _matrix_of(X, name)
+        if _is_arrow(X):
+            X = X.to_pandas()
         if hasattr(X, "collect") or (hasattr(X, "columns") and hasattr(X, "dask")):
             raise TypeError(f"{name} is a lazy frame. Collect it, or pass it as a Dask array.")
         if hasattr(X, "columns"):
             index = getattr(X, "index", None)
-            names = _column_names(X)
+            names = column_names(X)
             X = _frame_values(X, name)
-        elif _is_stored(X):
+        elif is_stored(X):
             return Table(_opened(X, name, in_blocks), names, index, annotations)
         elif np.ma.is_masked(X):
             X = X.astype(np.float64).filled(np.nan)
@@ -41,8 +43,8 @@ def as_table(X: Data, name: str = "X", in_blocks: bool = False) -> Table:
     if X.ndim != 2 or X.size == 0:
         _refuse_shape(X.shape, name)
     if X.dtype not in READABLE or not X.flags.aligned:
-        is_stored = in_blocks and X.dtype.kind in "iuf"
-        X = _opened(X, name, True) if is_stored else as_floats(X, name, copy=True)
+        stays_in_blocks = in_blocks and X.dtype.kind in "iuf"
+        X = _opened(X, name, True) if stays_in_blocks else as_floats(X, name, copy=True)
     return Table(X, names, index, annotations)
 
 
@@ -63,7 +65,11 @@ def _matrix_of(annotated: Any, name: str) -> Any:
     return matrix.to_memory() if hasattr(matrix, "to_memory") else matrix  # backed and sparse
 
 
-def _is_stored(X: Any) -> bool:
+def _is_arrow(X: Any) -> bool:
+    return hasattr(type(X), "column_names")
+
+
+def is_stored(X: Any) -> bool:
     """Sparse, HDF5, Zarr or Dask. xarray has chunks too, but slices by other rules."""
     return hasattr(X, "tocsr") or (hasattr(X, "chunks") and not hasattr(X, "coords"))
 
@@ -88,12 +94,17 @@ def _column_names_of(X: Any) -> Array | None:
     if hasattr(X, "obs_names"):
         return X.var_names.to_numpy(object)
     is_frame = not hasattr(X, "collect") and hasattr(X, "columns")
-    return _column_names(X) if is_frame else None
+    return column_names(X) if is_frame else None
 
 
-def _column_names(frame: Any) -> Array:
-    is_pandas = hasattr(frame, "iloc")
-    return np.asarray(frame.columns, object) if is_pandas else np.fromiter(frame.columns, object)
+def column_names(frame: Any) -> Array:
+    """A missing name, as of an unmapped probe, becomes None, which equals itself."""
+    columns = frame.columns
+    if not hasattr(frame, "iloc"):
+        return np.fromiter(columns, object)
+    if columns.nlevels == 1 and columns.hasnans:
+        return columns.to_numpy(object, na_value=None)
+    return np.asarray(columns, object)
 
 
 def _as_array(values: Data, name: str) -> Array:
@@ -168,9 +179,11 @@ def in_fitted_order(
 ) -> Table:
     """The columns that a model was fitted on: by name if both sides have names."""
     if fitted_names is not None and type(X) is not np.ndarray:
+        X = X.to_pandas() if _is_arrow(X) else X
         names, wanted = _column_names_of(X), fitted_names.tolist()
         if names is not None and (given := names.tolist()) != wanted:
             positions = _positions_by_name(given, wanted, owner)
+            X = X.to_memory() if hasattr(X, "obs_names") and X.isbacked and X.is_view else X
             X = X.iloc[:, positions] if hasattr(X, "iloc") else X[:, positions]
     table = as_table(X, "X", in_blocks)
     if table.values.shape[1] != n_features:

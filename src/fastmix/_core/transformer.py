@@ -8,6 +8,7 @@ import numpy as np
 from fastmix._core.estimator import Estimator
 from fastmix._core.options import check_choice
 from fastmix._core.results import frame
+from fastmix._core.table import column_names
 from fastmix._core.typing import Array, Data
 
 
@@ -15,7 +16,7 @@ def like(X: Data, values: Array, names: Array | None, index: Any) -> Any:
     """`values` in the kind of container that X came in."""
     if hasattr(X, "iloc"):
         # Making an index of many names would take longer than most steps.
-        is_same = names is not None and np.array_equal(np.asarray(X.columns), names)
+        is_same = names is not None and np.array_equal(column_names(X), names)
         return sys.modules["pandas"].DataFrame(
             values, index, X.columns if is_same else names, copy=False
         )

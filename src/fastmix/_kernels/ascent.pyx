@@ -82,7 +82,7 @@ cdef class Ascent:
     cdef int plain_step(self) except -1 nogil:
         cdef vec** points = self.points
         cdef double reached, gain, rate, noise
-        self.family.load(<double*>points[2])
+        cdef bint collapsed = self.family.load(<double*>points[2])
         self.family.step(<double*>points[0], &reached)
         gain = INFINITY if self.repeats else reached - self.log_likelihood
         noise = rounding(reached, self.family.samples.total_weight)
@@ -91,8 +91,9 @@ cdef class Ascent:
             points[1], points[2], self.n_plain = points[2], points[1], 0
             return 0
         points[0], points[1], points[2] = points[1], points[2], points[0]
+        # Once a collapsed fit stops rising, its likelihood moves by rounding alone.
         self.converged = fabs(gain) < self.least_step or (
-            self.least_remaining > 0 and fabs(gain) <= noise
+            self.least_remaining > 0 and (fabs(gain) <= noise or (collapsed and gain < 0))
         )
         if not self.accelerate:
             # Aitken: gains that shrink by `rate` add up to gain / (1 - rate).

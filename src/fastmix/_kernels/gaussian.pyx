@@ -30,6 +30,8 @@ cdef enum:
     FACTORISE
     SWEEP
 
+cdef double SINGULAR = 1e14  # the trace of an inverse correlation matrix
+
 
 @cython.final
 cdef class GaussianFamily(Family):
@@ -97,11 +99,11 @@ cdef class GaussianFamily(Family):
 
     cdef void factorise(self, Py_ssize_t k) noexcept nogil:
         """Factor one covariance, raising each (conditional) variance to its floor."""
-        cdef Py_ssize_t size = self.covariance_size, d = self.d, j
+        cdef Py_ssize_t size = self.covariance_size, d = self.d, i, j
         cdef const double* covariance = self.covariances + k * size
         cdef double* root = self.roots + k * size
         cdef double* factor = self.own_factors + k * size
-        cdef double floor, hits = 0
+        cdef double floor, hits = 0, inflation = 0
         if self.structure != FULL:
             for j in range(size):
                 root[j] = sqrt(max(covariance[j], self.floors.absolute[j]))
@@ -122,6 +124,12 @@ cdef class GaussianFamily(Family):
                     hits += 1 - self.floors.exempt[j]
                 eliminate(root, d, j)
             invert_upper(root, d, factor)
+            # Large regression coefficients can leave rounding above the floor, but not above this.
+            for i in range(d):
+                for j in range(i, d):
+                    if not self.floors.exempt[j]:
+                        inflation += factor[i * d + j] * factor[i * d + j] * covariance[i * d + i]
+            hits += inflation > SINGULAR
         self.collapsed[k] = hits
 
     cdef void prepare(self) noexcept nogil:

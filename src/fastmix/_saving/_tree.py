@@ -105,6 +105,10 @@ class Writer:
                 "Series",
                 *self._each((None if p is None else np.asarray(p) for p in parts), where),
             ]
+        if library == "pandas" and kind.__name__ == "Timestamp":
+            return ["Timestamp", value.isoformat()]
+        if library == "pandas" and kind.__name__ == "Interval":
+            return ["Interval", *self._each((value.left, value.right, value.closed), where)]
         if library in ("pandas", "polars") and hasattr(value, "to_numpy"):
             return self._array(value.to_numpy(), where)
         advice = (
@@ -159,6 +163,8 @@ class Reader:
                 return generator
             case ["splitter", name, arguments]:
                 return _splitter_class(name)(**self._named(arguments))
+            case ["Timestamp" | "Interval" as tag, *arguments]:
+                return getattr(import_module("pandas"), tag)(*map(self.read, arguments))
             case ["Series", values, index, order]:
                 import pandas as pd
 

@@ -200,18 +200,26 @@ class FisherDiscriminant(PosteriorClassifier):
 
 
 class ForwardResampler(Resampler):
+    def unfitted(self, fold: Fold) -> Any:
+        """A training set may lack a rare class, and then lacks its prior."""
+        priors = check_priors(self.estimator.priors, fold.labels.classes)
+        present = np.unique(fold.labels.codes[fold.train])
+        return super().unfitted(fold).set_params(priors=None if priors is None else priors[present])
+
     def default_sizes(self) -> Indices:
         n, p = self.table.values.shape
         return halving(min(self.estimator.n_features or min(_CURVE_GENES, n // 2), p))
 
     def path(self, fold: Fold, sizes: Indices) -> tuple[Indices, Indices]:
         order = (
-            Resampler(clone(self.estimator, n_features=int(sizes[0])), self.table)
+            ForwardResampler(clone(self.estimator, n_features=int(sizes[0])), self.table)
             .fitted(fold)
             .order_
         )
         chosen: Array = self.table.values[:, order]
-        rules = (Resampler(self.without_selection(), Table(chosen[:, :size])) for size in sizes)
+        rules = (
+            ForwardResampler(self.without_selection(), Table(chosen[:, :size])) for size in sizes
+        )
         return np.array([rule.predict(fold._replace(subjects=None))[0] for rule in rules]), order
 
     def without_selection(self) -> FisherDiscriminant:

@@ -64,7 +64,7 @@ class GaussianMixture(Mixture):
         Shaped as in scikit-learn; (n_features,) for "tied_diag", a scalar for "tied_spherical".
     log_likelihood_ : float
         The total over the training samples.
-    trace_ : (n_iter_,) array
+    trace_ : (steps,) array
         The total log-likelihood after each step.
     converged_, collapsed_ : bool
     n_iter_, lower_bound_, lower_bounds_

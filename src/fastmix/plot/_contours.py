@@ -94,7 +94,7 @@ def mixture_contours(
     X: Data,
     classes: Data = None,
     *,
-    features: Data = (0, 1),
+    features: Data = None,
     kind: str = "components",
     levels: Data = (0.5, 0.95),
     ax: Axes | None = None,
@@ -108,7 +108,8 @@ def mixture_contours(
         With all the features that `model` was fitted on.
     classes : (n_samples,) labels or None
         They choose the markers. None uses each sample's most probable component.
-    features : two positions or names
+    features : two positions or names, or None
+        None takes the first two.
     kind : {"components", "density"}
         An ellipse for each component and level, or contours of the mixture as a whole.
     levels : list of float
@@ -127,7 +128,9 @@ def mixture_contours(
     if n_features < 2:
         raise ValueError("Contours need a model of two or more features; this one has one.")
     table = in_fitted_order(X, getattr(model, "feature_names_in_", None), n_features, "the model")
-    pair = chosen_columns(features, "features", table.feature_names, n_features)
+    pair = np.arange(2)
+    if features is not None:
+        pair = chosen_columns(features, "features", table.feature_names, n_features)
     if len(pair) != 2 or pair[0] == pair[1]:
         raise ValueError(f"features must pick two different columns; it picks {pair.tolist()}.")
     labels = numbered("Component", predicted, n_components)

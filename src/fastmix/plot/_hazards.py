@@ -50,7 +50,8 @@ def _ticks(low: float, high: float, width: float) -> Floats:
 
 def _rows(result: CoxResult | CoxScreen, max_genes: int) -> tuple[Indices, list[str], str]:
     if isinstance(result, CoxResult):
-        return np.arange(len(result.names)), result.names.tolist(), ""
+        rows = np.arange(len(result.names))
+        return rows, names_at(result.names, rows), ""
     n_tested = int(np.sum(~np.isnan(result.pvalue)))
     rows = np.argsort(result.pvalue, kind="stable")[: min(max_genes, n_tested)]
     described = f"Top {len(rows):,} of {n_tested:,} genes" * (len(rows) < n_tested)

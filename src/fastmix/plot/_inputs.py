@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 
 from fastmix._core.options import is_integer
-from fastmix._core.per_sample import Labels
-from fastmix._core.table import as_floats, plain
+from fastmix._core.per_sample import Labels, lined_up
+from fastmix._core.results import frame
+from fastmix._core.table import Table, as_floats, plain
 from fastmix._core.typing import Array, Codes, Data, Indices
+
+_LONGEST = 36  # characters of a name; more would leave the data no room
 
 
 def wrong_type(name: str, value: Any, wanted: str) -> TypeError:
@@ -16,13 +19,21 @@ def wrong_type(name: str, value: Any, wanted: str) -> TypeError:
 
 def names_at(names: Array | None, positions: Indices) -> list[str]:
     """Features that have no names go by their positions."""
-    return [str(name) for name in (positions if names is None else names[positions])]
+    texts = map(str, positions if names is None else names[positions])
+    return [text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…" for text in texts]
 
 
 def chosen_columns(chosen: Data, name: str, names: Array | None, n_features: int) -> Indices:
-    """From a mask, positions or names. A name that repeats gives all its columns."""
+    """From a mask, positions or names. A name that repeats gives all its columns.
+
+    Where features are named by numbers, such as Entrez IDs, a number is a name.
+    """
     if isinstance(chosen, str) or not np.iterable(chosen):
         raise ValueError(f"{name} must be a list of names or positions, or a mask; got {chosen!r}.")
+    if names is not None and hasattr(chosen, "iloc") and np.asarray(chosen).dtype == bool:
+        chosen = lined_up(
+            chosen, name, Table(np.empty((n_features, 0)), index=frame({}, names).index)
+        )
     items = [plain(item) for item in chosen]
     if items and all(isinstance(item, bool) for item in items):
         if len(items) != n_features:
@@ -31,16 +42,16 @@ def chosen_columns(chosen: Data, name: str, names: Array | None, n_features: int
     by_name: dict[Any, list[int]] = {}
     for position, known in enumerate([] if names is None else names.tolist()):
         by_name.setdefault(known, []).append(position)
-    columns = []
+    columns, are_numbers = [], any(map(is_integer, by_name))
     for item in items:
-        if is_integer(item) and 0 <= item < n_features:
-            columns.append(item)
-        elif not is_integer(item) and item in by_name:
+        if item in by_name:
             columns += by_name[item]
+        elif is_integer(item) and 0 <= item < n_features and not are_numbers:
+            columns.append(item)
         else:
             raise ValueError(
-                f"{name} has {item!r}, which is neither a feature's name nor a position below "
-                f"{n_features}."
+                f"{name} has {item!r}, which is not a feature's name"
+                + ("." if are_numbers else f", nor a position below {n_features}.")
             )
     return np.array(columns, np.intp)
 

@@ -154,6 +154,8 @@ def join_studies(
     """Stack pandas frames on their common genes, with a last column that names each row's study."""
     import pandas as pd
 
+    if not (hasattr(studies, "items") and all(hasattr(s, "iloc") for _, s in studies.items())):
+        raise TypeError("studies must be a dict of pandas frames, by the name of each study.")
     for name, study in studies.items():
         if not study.columns.is_unique or batch_column in study.columns:
             raise ValueError(

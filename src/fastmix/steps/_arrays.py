@@ -1,5 +1,6 @@
 """Checks on the arrays that go into a step, and on those that it writes to."""
 
+from itertools import combinations, starmap
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,11 @@ def written(out: Any, shape: tuple[int, ...], X: Array, dtype: Any = _FLOAT) -> 
         return np.empty(shape, dtype)
     is_array = isinstance(out, np.ndarray)
     if not (is_array and out.shape == shape and out.dtype == dtype and out.flags.carray):
-        found = f"{out.dtype} of shape {out.shape}" if is_array else type(out).__name__
+        found = (
+            f"{out.dtype} of shape {out.shape}"
+            if is_array
+            else f"a {type(out).__name__} that is no array"
+        )
         raise ValueError(
             f"out needs a writable C-ordered {np.dtype(dtype)} array of shape {shape}; got {found}."
         )
@@ -42,8 +47,8 @@ def all_written(out: Any, shapes: list[tuple[int, ...]], X: Array) -> tuple[Floa
     if not isinstance(out, (tuple, list)) or len(out) < len(shapes):
         raise ValueError(f"out must be a tuple of {len(shapes)} arrays, of shapes {shapes}.")
     arrays = tuple([written(array, shape, X) for array, shape in zip(out, shapes, strict=False)])
-    if len(set(map(id, arrays))) < len(arrays):
-        raise ValueError("out has the same array twice.")
+    if any(starmap(np.may_share_memory, combinations(arrays, 2))):
+        raise ValueError("out has the same array twice, or two that overlap.")
     return arrays
 
 

@@ -1,5 +1,7 @@
 """Harrell's concordance."""
 
+from typing import Any
+
 import numpy as np
 
 from fastmix._core.covariates import rows_of
@@ -22,6 +24,16 @@ def pair_counts(risk: Floats, follow_up: FollowUp) -> Floats:
 def share_concordant(counts: Floats) -> float:
     """With no comparable pair there is no evidence either way."""
     return float(counts[0] / counts[1]) if counts[1] else 0.5
+
+
+def over_folds(counts: Any) -> Floats:
+    totals = np.sum(counts, axis=0)
+    if not totals[..., 1].all():
+        raise ValueError(
+            "No fold holds out an event beside a later sample, so nothing can be ranked. "
+            "Use fewer folds in cv."
+        )
+    return totals
 
 
 def concordance(risk: Data, time: Data, event: Data) -> float:

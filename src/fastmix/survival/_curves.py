@@ -160,7 +160,7 @@ def kaplan_meier(
     [[0.75, 0.375]]
     """
     table, margin = rows_of(time, "time"), normal_margin(level)
-    follow_up, groups = as_follow_up(time, event, table), np.array(["all"])
+    follow_up, groups = as_follow_up(time, event, table, needs_event=False), np.array(["all"])
     parts = [follow_up]
     if by is not None:
         groups, codes = as_contrast(by, "by", table)

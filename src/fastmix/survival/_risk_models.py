@@ -18,7 +18,7 @@ from fastmix._core.table import Table, as_table
 from fastmix._core.transformer import Transforms
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix._kernels.cox import NULL_SCORE
-from fastmix.survival._concordance import pair_counts, share_concordant
+from fastmix.survival._concordance import over_folds, pair_counts, share_concordant
 from fastmix.survival._likelihood import PartialLikelihood, standardise
 from fastmix.survival._screen import fit_each
 
@@ -102,9 +102,8 @@ class ComponentRiskModel(Transforms):
                     for genes, means, _, weights in fits
                 ]
 
-            pairs = np.sum(
-                run_tasks(held_out_pairs, len(splits), rng, self.n_threads, self.progress, "folds"),
-                axis=0,
+            pairs = over_folds(
+                run_tasks(held_out_pairs, len(splits), rng, self.n_threads, self.progress, "folds")
             )
             scores = dict(zip(grid, map(share_concordant, pairs), strict=True))
         size, count = max(grid, key=lambda point: scores.get(point, 0))

@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastmix._core.estimator import reseeded
+from fastmix._core.finite import require_finite
 from fastmix._core.folds import Split, as_splits, as_subjects
 from fastmix._core.follow_up import follow_up_in
 from fastmix._core.options import check_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.random import as_generator
-from fastmix._core.resampler import Fold, inner_splits
+from fastmix._core.resampler import Fold, Resampler, table_and_container
 from fastmix._core.resampling import run_tasks
 from fastmix._core.results import Result, frame
-from fastmix._core.table import as_table
 from fastmix._core.typing import Array, Codes, Data, Floats, Seed
-from fastmix.survival._concordance import pair_counts, share_concordant
-from fastmix.survival._risk_models import by_event
+from fastmix.survival._concordance import over_folds, pair_counts, share_concordant
+from fastmix.survival._risk_models import ComponentRiskModel, by_event
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,8 +38,7 @@ class ConcordanceEstimate(Result):
 
 
 def _held_out_risk(
-    estimator: Any,
-    values: Array,
+    resampler: Resampler,
     records: Array,
     labels: Labels,
     subjects: Codes | None,
@@ -50,8 +48,8 @@ def _held_out_risk(
 ) -> Floats:
     train, test = splits[number]
     fold = Fold(labels, train, test, None if subjects is None else subjects[train], None, stream)
-    model = reseeded(estimator, stream, **inner_splits(estimator, fold))
-    return model.fit(values[train], records[train]).predict(values[test])
+    model = resampler.unfitted(fold).fit(resampler.rows(train), records[train])
+    return model.predict(resampler.rows(test))
 
 
 def estimate_concordance(
@@ -72,7 +70,9 @@ def estimate_concordance(
     `estimator` is fitted to scikit-survival's form of `y`, and its `predict` gives risks. The other
     parameters are those of `validation.estimate_error`.
     """
-    table, generator = as_table(X), as_generator(rng)
+    (table, container), generator = table_and_container(estimator, X), as_generator(rng)
+    if isinstance(estimator, ComponentRiskModel):
+        require_finite(table)  # a fold would number the rows in its own way
     follow_up, subjects = follow_up_in(y, table), as_subjects(groups, table)
     labels = by_event(follow_up)
     records = np.empty(len(table.values), [("event", bool), ("time", float)])
@@ -84,7 +84,7 @@ def estimate_concordance(
     ]
 
     held_out_risk = partial(
-        _held_out_risk, estimator, table.values, records, labels, subjects, splits
+        _held_out_risk, Resampler(estimator, table, container), records, labels, subjects, splits
     )
     risks = run_tasks(held_out_risk, len(splits), generator, n_threads, progress, "folds", executor)
     pairs = [
@@ -95,6 +95,6 @@ def estimate_concordance(
     times_tested = np.bincount(rows, minlength=len(records))
     total = np.bincount(rows, np.concatenate(risks), len(records))
     return ConcordanceEstimate(
-        concordance=share_concordant(np.sum(pairs, axis=0)),
+        concordance=share_concordant(over_folds(pairs)),
         risk=total / np.where(times_tested, times_tested, np.nan),
     )

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastmix._core.estimator import Estimator, clone
+from fastmix._core.estimator import clone
 from fastmix._core.folds import Split, as_splits, as_subjects, dealing_order
 from fastmix._core.options import check_integer, is_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.random import task_streams
-from fastmix._core.resampler import Fold, Resampler
+from fastmix._core.resampler import Fold, Resampler, table_and_container
 from fastmix._core.resampling import Workers
 from fastmix._core.table import Table
 from fastmix._core.typing import Codes, Data, Floats, Indices
@@ -39,14 +39,9 @@ class Study:
         progress: bool | None,
         executor: Any,
     ) -> "Study":
-        # Another library's pipeline may want the frame itself, text columns and gaps included.
-        keeps_frame = hasattr(X, "columns") and not isinstance(estimator, Estimator)
-        if keeps_frame:
-            table = Table(np.broadcast_to(0.0, X.shape), None, getattr(X, "index", None))
-            labels = training_data(table, y)[1]
-        else:
-            table, labels = training_data(X, y)
-        resampler = resampler_for(clone(estimator), table, X if keeps_frame else None)
+        table, container = table_and_container(estimator, X)
+        labels = training_data(table, y)[1]
+        resampler = resampler_for(clone(estimator), table, container)
         return cls(
             resampler,
             labels,
