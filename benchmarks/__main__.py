@@ -12,33 +12,7 @@ from pathlib import Path
 
 import fastmix
 from benchmarks.harness import measure
-
-SUITES = (
-    "permutations",
-    "tests",
-    "fdr",
-    "centroids",
-    "classifiers",
-    "mixtures",
-    "factors",
-    "clustering",
-    "survival",
-    "preprocess",
-    "hot_loops",
-    "every_call",
-    "resources",
-    "scale",
-)
-COLUMNS = {
-    "case": "Job",
-    "seconds": "fastmix, ms",
-    "peak_mb": "Peak MB",
-    "peer": "Yardstick",
-    "peer_seconds": "Its ms",
-    "ratio": "Ratio",
-    "target": "Target",
-    "status": "",
-}
+from benchmarks.report import COLUMNS, SUITES, header, line, write_manual
 
 
 def machine() -> dict[str, str]:
@@ -50,11 +24,8 @@ def machine() -> dict[str, str]:
     return {"CPU": model[1] if model else platform.processor(), **dict(lines)}
 
 
-def cell(key: str, value: object) -> str:
-    if not isinstance(value, (int, float)):
-        return str(value or "")
-    rounded = float(f"{value * (1e3 if key.endswith('seconds') else 1):.3g}")
-    return f"{rounded:,g}"
+def _key(row):
+    return row["suite"], row["case"], row["peer"].partition(" limit")[0]
 
 
 def main() -> None:
@@ -64,13 +35,16 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern for 'job | yardstick'")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--json", type=Path, default=Path("benchmark-results.json"))
+    parser.add_argument("--keep", action="store_true", help="update the JSON file's rows")
+    parser.add_argument("--docs", action="store_true", help="rewrite the manual's figures")
     options = parser.parse_args()
     # Fixed numbers of iterations are the point here.
     warnings.filterwarnings("ignore", ".*did not converge")
 
-    report = {"machine": machine(), "rows": []}
+    earlier = json.loads(options.json.read_text())["rows"] if options.keep else []
+    report, rows = {"machine": machine()}, {_key(row): row for row in earlier}
     print(", ".join(f"{key}: {value}" for key, value in report["machine"].items()), end="\n\n")
-    print("|", " | ".join(COLUMNS.values()), "|\n|" + "---|" * len(COLUMNS))
+    print(header(COLUMNS.values()))
     for suite in options.suites or SUITES:
         for case in import_module(f"benchmarks.{suite}").cases(options.quick):
             case.peers = [
@@ -79,9 +53,13 @@ def main() -> None:
             if not case.peers and not (case.most_megabytes and re.search(options.only, case.name)):
                 continue
             for row in measure(case, 0 if options.quick else options.rounds):
-                report["rows"].append(row)
-                print("|", " | ".join(cell(key, row.get(key)) for key in COLUMNS), "|", flush=True)
-    options.json.write_text(json.dumps(report, indent=1))
+                row["suite"] = suite
+                rows[_key(row)] = row
+                print(line(row), flush=True)
+        report["rows"] = list(rows.values())
+        options.json.write_text(json.dumps(report, indent=1))
+    if options.docs:
+        write_manual(report)
 
 
 if __name__ == "__main__":

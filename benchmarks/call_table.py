@@ -25,9 +25,8 @@ from benchmarks.data import blobs, study, with_gaps
 from benchmarks.r_peers import run_r
 from fastmix import classify, cluster, differential, mixture, preprocess, survival, validation
 
-ONE_ROUTINE = (
-    1 / 1.2
-)  # the target for a call that is little more than one routine of NumPy or SciPy
+# The target for a call that is little more than one routine of NumPy or SciPy.
+ONE_ROUTINE = 1 / 1.2
 
 
 class Data(NamedTuple):

@@ -11,6 +11,6 @@ autodoc_default_options = {"members": True, "inherited-members": "tuple,BaseExce
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 html_theme = "furo"
 html_show_copyright = False
