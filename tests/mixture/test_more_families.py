@@ -230,11 +230,12 @@ def test_colon_common_loadings(public):
 
 
 @pytest.mark.parametrize("loadings", ["separate", "common"])
-def test_a_copied_feature_does_not_collapse_a_factor_model(loadings):
+@pytest.mark.parametrize("seed", range(4))
+def test_a_copied_feature_does_not_collapse_a_factor_model(loadings, seed):
     labels = np.arange(100) % 2
     X = np.random.default_rng(0).normal(size=(100, 10)) + 3 * labels[:, None]
     X = np.c_[X, 5 - 2 * X[:, 0], np.ones(100)]
-    fit = FactorMixture(2, 2, loadings=loadings, random_state=0).fit(X)
+    fit = FactorMixture(2, 2, loadings=loadings, random_state=seed).fit(X)
     assert not fit.collapsed_
     assert same_partition(fit.predict(X), labels)
     assert fit.log_likelihood_ == pytest.approx(fit.score(X) * 100)

@@ -18,11 +18,20 @@ from fastmix.mixture._factor_problem import (
     parts_of,
 )
 from fastmix.mixture._partitions import Partition
+from fastmix.mixture._units import ABSOLUTE
 
 COMMON_NAMES = ("common_loadings", "factor_means", "factor_covariances")
 
+# Of a feature's variance. These factors explain the means too, and the rest is found by difference.
+_LEAST_UNIQUENESS = 1e-12
+
 
 class CommonFactorProblem(FactorProblem):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        floors = self.units.floors[ABSOLUTE]
+        np.maximum(floors, _LEAST_UNIQUENESS, out=floors)
+
     @staticmethod
     def _fewest_samples(g: int, q: int, shared: bool) -> int:
         if not shared:
