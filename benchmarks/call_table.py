@@ -298,14 +298,21 @@ def _clustering():
         grid,
         lambda a, b, d: _same(a.best.bic(), b.bic(d.X), d, 0.01),
     )
-    yield Call(
-        "bootstrap_lrt, 19",
-        "short",
-        lambda X, _: mixture.bootstrap_lrt(mixture.GaussianMixture(), X, n_bootstrap=19, rng=0),
-        "mclust",
-        _r("mclust", "mclustBootstrapLRT(t(X), 'VVV', nboot=19, maxG=1, verbose=FALSE)$p.value"),
-        None,
-    )
+    code = "mclustBootstrapLRT(t(X), 'VVV', nboot=19, maxG=1, verbose=FALSE)$p.value"
+    for name, starts, peer_name, target in (
+        ("bootstrap_lrt, 19", "auto", "mclust, one start", None),
+        ("bootstrap_lrt, 19, one start", "kmeans", "mclust", 2.0),
+    ):
+        test = partial(mixture.bootstrap_lrt, mixture.GaussianMixture(init_params=starts))
+        yield Call(
+            name,
+            "short",
+            lambda X, _, test=test: test(X, n_bootstrap=19, rng=0),
+            peer_name,
+            _r("mclust", code),
+            None,
+            target,
+        )
     yield Call(
         "screen_genes",
         "narrow",

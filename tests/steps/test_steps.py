@@ -100,9 +100,10 @@ def test_factor_step_against_the_formula(seed, n, p, g, q, shared, layout):
 
 
 @pytest.mark.kernel
-@given(seeds, around(128, least=9), around(48, 256), st.floats(0, 2), layouts, thread_counts)
+@given(seeds, around(64, 128, least=15), around(48, 256), st.floats(0, 2), layouts, thread_counts)
 def test_centroid_scores_against_the_formula(seed, n, p, threshold, layout, n_threads):
-    X, y = layout(np.random.default_rng(seed).normal(50, 1, (n, p))), np.arange(n) % 3
+    X = layout(np.random.default_rng(seed).normal(50, 1, (n, p)))
+    y = np.arange(n) % (2 + seed % 6)
     model = ShrunkenCentroids(threshold).fit(X, y)
     fitted = model.centre_, model.scale_, model.offsets_, model.errors_, model.priors_
     scores = steps.centroid_scores(X, *fitted, threshold=threshold, n_threads=n_threads)

@@ -22,7 +22,7 @@ def require_finite(table: Table) -> None:
 
 def require_squarable(spread: Any) -> None:
     """For methods that square these ranges or deviations, or divide by them. Zero is a constant."""
-    if np.any((spread > 1e150) | ((spread > 0) & (spread < 1e-140))):
+    if np.count_nonzero((spread > 1e150) | ((spread > 0) & (spread < 1e-140))):
         raise NonFiniteError(_RESCALE)
 
 

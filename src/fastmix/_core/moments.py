@@ -121,7 +121,7 @@ def group_moments(
             squares[:, part],
         )
 
-    cost = 4 * (3 * n_samples + len(groups.members)) * n_features
+    cost = 2 * (3 * n_samples + len(groups.members)) * n_features
     n_workers = thread_count(n_threads, cost)
     if n_workers == 1 and cost < 1e8:
         found = run(slice(None))

@@ -1,5 +1,7 @@
 """The one loop over independent tasks: starts, replicates, resamples and grid points."""
 
+import threading
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -12,6 +14,9 @@ from fastmix._core.random import task_streams
 from fastmix._core.threads import is_nested, map_tasks, thread_count
 
 Outcome = TypeVar("Outcome")
+
+_BRIEF_TASK = 0.03  # seconds
+_BUSY = 0.7  # the share of its time that a useful helper computes
 
 
 class Workers:
@@ -41,16 +46,25 @@ class Workers:
     def run(self, tasks: Sequence[Callable[[Any], Outcome]], description: str) -> list[Outcome]:
         """task(shared) for each task, in order. Inner fits of ours do not warn."""
 
-        def run_here(task: Callable[[Any], Outcome]) -> Outcome:
+        caller, all_begun = threading.get_ident(), threading.Event()
+
+        def run_here(number: int) -> Outcome:
+            if number == len(tasks) - 1:
+                all_begun.set()
+            began, used = time.perf_counter(), time.thread_time()
             with as_one_worker():
-                outcome = task(self._shared)
+                outcome = tasks[number](self._shared)
             bar.advance()
+            took, used = time.perf_counter() - began, time.thread_time() - used
+            # A helper that mostly queued for the GIL only slows the others, so it stands back.
+            if threading.get_ident() != caller and took < _BRIEF_TASK and used < _BUSY * took:
+                all_begun.wait(10 * took)
             return outcome
 
         with Progress(self.progress, len(tasks), description) as bar:
             if self._remote is None:
                 with serial_blas():
-                    return map_tasks(run_here, tasks, thread_count(self.n_threads))
+                    return map_tasks(run_here, range(len(tasks)), thread_count(self.n_threads))
             outcomes = {}
             for number, outcome in self._remote.run(tasks):
                 outcomes[number] = outcome

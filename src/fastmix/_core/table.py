@@ -137,6 +137,8 @@ def as_floats(values: Data, name: str, copy: bool = False) -> Array:
 def _frame_values(frame: Any, name: str) -> Array:
     is_pandas = hasattr(frame, "iloc")
     dtypes = frame.dtypes.tolist() if is_pandas else frame.dtypes
+    if dtypes[1:] == dtypes[:-1]:  # the usual case, which compares at once by identity
+        dtypes = dtypes[:1]
     one_of_each = dict(zip(map(type, dtypes), dtypes, strict=True)).values()
     if all(_is_plain_number(dtype, is_pandas) for dtype in one_of_each):
         values: Array = frame.to_numpy()

@@ -5,17 +5,21 @@ that all classes share, -2 m (z . d') + m^2 (d' . d') - 2 log(prior).
 """
 
 from libc.math cimport copysign, fabs
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from fastmix._kernels.matrix cimport Matrix, picked, span
+from fastmix._kernels.feature_tiles cimport (
+    TILE_FEATURES, Analyzer, Reader, buffer_size, project, read_tile,
+)
+from fastmix._kernels.matrix cimport Matrix, Span, picked, piece, span
+from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport (
-    LANES, STRIP, add_scaled, allocate, ceil_div, load_some, release, round_up, splat, store_some,
-    total, vec, vexp, vmax,
+    LANES, add_scaled, allocate, ceil_div, load_some, release, round_up, splat, store_some, vec,
+    vexp, vmax,
 )
 
 cdef enum:
     PATH_FEATURES = 64
-    SCORE_FEATURES = 512
+    SCORE_SAMPLES = 64
 
 
 cdef inline Py_ssize_t last_below(
@@ -113,40 +117,33 @@ def linear_scores(
     double[:, ::1] scores,
 ):
     """scores = (X - mean) @ coefficients.T + intercepts. Returns whether all are finite."""
-    cdef Py_ssize_t n_classes = coefficients.shape[0]
-    cdef Py_ssize_t stride = round_up(min(X.n_features, <Py_ssize_t>SCORE_FEATURES), LANES)
-    cdef double* tile = allocate((STRIP + 1 + n_classes) * stride)
-    cdef double* centre = tile + STRIP * stride
-    cdef double* weights = centre + stride
-    cdef Py_ssize_t block, first, width, strip, row, height, i, k, v, n_vectors = stride // LANES
-    cdef vec sums[STRIP]
+    cdef Samples samples = Samples(X)
+    cdef Py_ssize_t g = coefficients.shape[0], block, part, i, k
+    cdef Py_ssize_t row_size = round_up(min(X.n_features, <Py_ssize_t>TILE_FEATURES), LANES)
+    cdef Py_ssize_t stride = round_up(min(X.n_samples, <Py_ssize_t>SCORE_SAMPLES), 8)
+    cdef double* weights = allocate(g * (row_size + stride) + buffer_size(samples))
+    cdef double* sums = weights + g * row_size
+    cdef Reader reader = Reader(sums + g * stride, -1, -1)
+    cdef Span rows, band
     cdef double probe = 0
     with nogil:
-        for block in range(ceil_div(X.n_features, stride)):
-            first = block * stride
-            width = min(stride, X.n_features - first)
-            memset(centre, 0, (1 + n_classes) * stride * sizeof(double))
-            add_scaled(centre, &mean[first], 1, width)
-            for k in range(n_classes):
-                add_scaled(weights + k * stride, &coefficients[k, first], 1, width)
-            for strip in range(ceil_div(X.n_samples, STRIP)):
-                row = strip * STRIP
-                height = min(<Py_ssize_t>STRIP, X.n_samples - row)
-                X.read(span(row, height), span(first, width), tile, stride)
-                for k in range(n_classes):
-                    for i in range(STRIP):
-                        sums[i] = splat(0)
-                    for v in range(ceil_div(width, LANES)):
-                        for i in range(STRIP):
-                            sums[i] += (
-                                (<vec*>tile)[i * n_vectors + v] - (<vec*>centre)[v]
-                            ) * (<vec*>weights)[k * n_vectors + v]
-                    for i in range(height):
-                        if block == 0:
-                            scores[row + i, k] = intercepts[k]
-                        scores[row + i, k] += total(sums[i])
-                        probe += total(sums[i]) * 0
-    release(tile)
+        for block in range(ceil_div(X.n_samples, SCORE_SAMPLES)):
+            rows = piece(span(0, X.n_samples), block, SCORE_SAMPLES)
+            memset(sums, 0, g * stride * sizeof(double))
+            for part in range(ceil_div(X.n_features, TILE_FEATURES)):
+                band = piece(span(0, X.n_features), part, TILE_FEATURES)
+                for k in range(g):
+                    memcpy(weights + k * row_size, &coefficients[k, band.start], band.size * 8)
+                project(
+                    read_tile(samples, rows, band, &reader),
+                    Analyzer(&mean[band.start], NULL, weights, g, row_size), 0, 1, NULL, sums,
+                    stride,
+                )
+            for i in range(rows.size):
+                for k in range(g):
+                    scores[rows.start + i, k] = sums[k * stride + i] + intercepts[k]
+                    probe += sums[k * stride + i] * 0
+    release(weights)
     return probe == 0
 
 

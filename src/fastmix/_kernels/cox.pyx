@@ -106,7 +106,7 @@ cdef inline void add_exposures(Model* m, Py_ssize_t size) noexcept nogil:
         memset(m.packed, 0, (size + 1) * stride * sizeof(double))
 
 
-cdef inline vec sweep(Model* m, const vec* beta, Py_ssize_t size) noexcept nogil:
+cdef inline vec sweep(Model* m, const vec* beta, Py_ssize_t size, bint at_zero) noexcept nogil:
     """The log partial likelihood, with its gradient and information; -inf past MOST_RISK."""
     cdef vec total = splat(0), zeroth = splat(0), tied = splat(0), deaths = splat(0)
     cdef vec largest = splat(0), eta, risk, share, per_mass, counts
@@ -123,7 +123,7 @@ cdef inline vec sweep(Model* m, const vec* beta, Py_ssize_t size) noexcept nogil
         for a in range(size):
             eta += m.x[a] * beta[a]
         largest = vmax(largest, vabs(eta))
-        risk = vexp(vmin(eta, splat(MOST_RISK))) * m.present[i]
+        risk = m.present[i] if at_zero else vexp(vmin(eta, splat(MOST_RISK))) * m.present[i]
         m.risk[i], m.hazard[i], m.spared[i], zeroth = risk, splat(0), splat(0), zeroth + risk
         for a in range(size):
             m.first[a] += risk * m.x[a]
@@ -154,7 +154,11 @@ cdef inline vec sweep(Model* m, const vec* beta, Py_ssize_t size) noexcept nogil
 
 
 cdef vec evaluate(Model* m, const vec* beta) noexcept nogil:
-    return sweep(m, beta, 1) if m.size == 1 else sweep(m, beta, m.size)
+    if m.size > 1:
+        return sweep(m, beta, m.size, False)
+    if lanes_at_least(vabs(beta[0]), splat(1e-300)):
+        return sweep(m, beta, 1, False)
+    return sweep(m, beta, 1, True)
 
 
 cdef vec newton_step(Model* m, Py_ssize_t n_free, double floor, vec* step) noexcept nogil:

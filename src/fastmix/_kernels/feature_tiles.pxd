@@ -45,6 +45,10 @@ cdef void project(
     Tile tile, Analyzer component, Py_ssize_t turn, Py_ssize_t n_turns, double* distances,
     double* projections, Py_ssize_t stride,
 ) noexcept nogil
+cdef void add_distances(
+    Tile tile, const double* centres, Py_ssize_t n_centres, Py_ssize_t row_size, double* distances,
+    Py_ssize_t stride,
+) noexcept nogil
 cdef void gather(
     Tile tile, const double* mean, const double* shares, const double* coefficients,
     Py_ssize_t n_coefficients, Py_ssize_t stride, double* products, double* squares,

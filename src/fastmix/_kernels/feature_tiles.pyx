@@ -1,6 +1,6 @@
-"""The two products that a mixture needs from wide data, with vectors across features.
+"""The products that a mixture needs from wide data, with vectors across features.
 
-Both subtract the component's mean as they read, so neither suffers from cancellation. They move
+All subtract the component's mean as they read, so none suffers from cancellation. They move
 the few parameters into the units of X, and not the reverse, so X can often be read in place.
 """
 
@@ -12,6 +12,7 @@ from fastmix._kernels.simd cimport (
 
 cdef enum:
     PANEL = 5  # factors in a register tile
+    CENTRES = 4  # and centres
     ROWS = REGISTERS // 8  # samples in a register tile of `project`
     TILE_VECTORS = TILE_FEATURES // LANES
 
@@ -132,6 +133,59 @@ cdef void project(
         else:
             project_panel(tile, panel, 5, turn, n_turns, distances, out, stride)
         distances, tile.ahead = NULL, 0
+
+
+cdef inline void distance_panel(
+    Tile tile, const vec* panel, Py_ssize_t width, double* distances, Py_ssize_t stride
+) noexcept nogil:
+    cdef vec sums[CENTRES][ROWS]
+    cdef const vec* rows[ROWS]
+    cdef const vec* terms
+    cdef vec standard, residual
+    cdef Py_ssize_t group, i, k, v
+    for group in range(ceil_div(tile.n_samples, ROWS)):
+        for i in range(ROWS):
+            rows[i] = <const vec*>(tile.x + min(group * ROWS + i, tile.n_samples - 1) * tile.stride)
+            for k in range(width):
+                sums[k][i] = splat(0)
+        for v in range(ceil_div(tile.n_features, LANES)):
+            terms = panel + v * (2 + CENTRES)
+            for i in range(ROWS):
+                prefetch(<const double*>(rows[i] + v) + tile.ahead, 0, 2)
+                standard = (rows[i][v] - terms[0]) * terms[1]
+                for k in range(width):
+                    residual = standard - terms[2 + k]
+                    sums[k][i] += residual * residual
+        for k in range(width):
+            add_totals(distances + k * stride + group * ROWS, sums[k])
+
+
+cdef void add_distances(
+    Tile tile, const double* centres, Py_ssize_t n_centres, Py_ssize_t row_size, double* distances,
+    Py_ssize_t stride,
+) noexcept nogil:
+    """Adds |x_i - centres[k]|^2 to distances[k, i], which is padded as for `project`."""
+    cdef vec panel[TILE_VECTORS * (2 + CENTRES)]
+    cdef Py_ssize_t part, first, width, k, v
+    for part in range(ceil_div(n_centres, CENTRES)):
+        first = part * CENTRES
+        width = min(<Py_ssize_t>CENTRES, n_centres - first)
+        for v in range(ceil_div(tile.n_features, LANES)):
+            panel[v * (2 + CENTRES)] = part_of(tile.centre, tile, v, 0)
+            panel[v * (2 + CENTRES) + 1] = part_of(tile.multiplier, tile, v, 1)
+            for k in range(width):
+                panel[v * (2 + CENTRES) + 2 + k] = part_of(
+                    centres + (first + k) * row_size, tile, v, 0
+                )
+        if width == 1:
+            distance_panel(tile, panel, 1, distances + first * stride, stride)
+        elif width == 2:
+            distance_panel(tile, panel, 2, distances + first * stride, stride)
+        elif width == 3:
+            distance_panel(tile, panel, 3, distances + first * stride, stride)
+        else:
+            distance_panel(tile, panel, 4, distances + first * stride, stride)
+        tile.ahead = 0
 
 
 cdef struct Listed:

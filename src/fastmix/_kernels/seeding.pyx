@@ -8,11 +8,14 @@ import numpy as np
 from fastmix._kernels.blocks cimport STRIP_SAMPLES, Shape, scaled_distances
 from fastmix._kernels.family cimport WORTH_THE_GIL
 from fastmix._kernels.feature_tiles cimport (
-    TILE_FEATURES, WIDE, Analyzer, Reader, Tile, buffer_size, project, read_tile,
+    TILE_FEATURES, WIDE, Reader, Tile, add_distances, buffer_size, read_tile,
 )
 from fastmix._kernels.matrix cimport Span, piece, span
 from fastmix._kernels.samples cimport Samples
 from fastmix._kernels.simd cimport LANES, allocate, ceil_div, dot, release, round_up, vec
+
+cdef enum:
+    MOST_CANDIDATES = 48  # 2 + the log of any number of centres
 
 
 cdef inline double weight_of(Samples samples, Py_ssize_t i) noexcept nogil:
@@ -52,11 +55,7 @@ cdef void measure(
     for i in range(ceil_div(d, TILE_FEATURES)):
         band = piece(span(0, d), i, TILE_FEATURES)
         tile = read_tile(samples, rows, band, &reader)
-        for c in range(n_centres):
-            project(
-                tile, Analyzer(centres + c * d + band.start, NULL, NULL, 0, 0), c, n_centres,
-                distances + c * STRIDE, NULL, 0,
-            )
+        add_distances(tile, centres + band.start, n_centres, d, distances, STRIDE)
 
 
 cdef Py_ssize_t scratch_size(Samples samples, Py_ssize_t n_centres) noexcept nogil:
@@ -151,7 +150,11 @@ cdef class Nearest:
 
     def add_best(self, const double[:, ::1] candidates):
         """Add the candidate that leaves the least potential. Returns its row, and that."""
-        cdef Py_ssize_t best = self.potentials(candidates).argmin() if len(candidates) > 1 else 0
-        cdef double potential
-        self.sweep(&candidates[best, 0], 1, True, &potential)
-        return best, potential
+        cdef Py_ssize_t best = 0, size = candidates.shape[0], c
+        cdef double potentials[MOST_CANDIDATES]
+        if size > 1:
+            self.sweep(&candidates[0, 0], size, False, potentials)
+        for c in range(1, size):
+            best = c if potentials[c] < potentials[best] else best
+        self.sweep(&candidates[best, 0], 1, True, potentials)
+        return best, potentials[0]

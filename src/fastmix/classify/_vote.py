@@ -10,6 +10,7 @@ from fastmix._core.finite import require_finite
 from fastmix._core.moments import Groups, Moments, group_moments, sets_at_once
 from fastmix._core.options import check_integer
 from fastmix._core.per_sample import Labels
+from fastmix._core.ranking import largest
 from fastmix._core.resampler import Fold, Resampler, halving
 from fastmix._core.table import Table
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask
@@ -40,24 +41,21 @@ def _class_moments(
 
 def _voters(moments: Moments, sizes: Indices, which: int, n_genes: int) -> Voters:
     both = slice(2 * which, 2 * which + 2)
-    means = moments.mean[both]
+    first, second = moments.mean[both]
     spreads = np.sqrt(moments.squares[both] / np.maximum(sizes[both, None] - 1, 1))
+    gap = second - first
     # The floor, a share of the gene's range, gives a gene that separates exactly a finite weight.
-    weights = (means[1] - means[0]) / np.maximum(
-        spreads.sum(axis=0), 1e-9 * np.abs(means[1] - means[0]) + 1e-300
-    )
-    order, n_up, n_down = np.argsort(-weights), np.sum(weights > 0), np.sum(weights < 0)
-    turn = np.concatenate(
-        [np.arange(n_up), np.full(len(order) - n_up - n_down, len(order)), np.arange(n_down)[::-1]]
-    )
-    eligible = order[turn < n_genes] if n_genes <= n_up + n_down else order
-    turn = turn[turn < n_genes] if n_genes <= n_up + n_down else turn
-    genes = eligible[np.lexsort((-np.abs(weights[eligible]), turn))[:n_genes]]
-    return Voters(
-        genes,
-        weights[genes],
-        moments.origin[genes] + moments.unit[genes] * means[:, genes].mean(axis=0),
-    )
+    weights = gap / np.maximum(spreads[0] + spreads[1], 1e-9 * np.abs(gap) + 1e-300)
+    up, down = largest(weights, n_genes), largest(-weights, n_genes)
+    up, down = up[weights[up] > 0], down[weights[down] < 0]
+    genes = np.concatenate([up, down])
+    turn = np.concatenate([np.arange(len(up)), np.arange(len(down))])
+    genes = genes[np.lexsort((-np.abs(weights[genes]), turn))]
+    if len(genes) < n_genes:
+        genes = np.append(genes, (weights == 0).nonzero()[0])
+    genes = genes[:n_genes]
+    middle = (first[genes] + second[genes]) / 2
+    return Voters(genes, weights[genes], moments.origin[genes] + moments.unit[genes] * middle)
 
 
 class WeightedVote(Classifier):
@@ -143,9 +141,8 @@ class VoteResampler(Resampler):
         return voters.votes(self.table.values[fold.test]).cumsum(axis=1), voters.genes
 
     def predict(self, fold: Fold) -> tuple[Indices, Floats]:
-        total = self._running_votes(fold, check_integer("n_features", self.estimator.n_features))[
-            0
-        ][:, -1]
+        n_genes = check_integer("n_features", self.estimator.n_features)
+        total = self._running_votes(fold, n_genes)[0][:, -1]
         return (total > 0).astype(np.intp), np.column_stack([-total, total])
 
     def default_sizes(self) -> Indices:

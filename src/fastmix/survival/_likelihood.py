@@ -104,7 +104,7 @@ class PartialLikelihood:
         ]
         return Joint(
             fits.coefficients[:, 0] / scale,
-            lower + np.tril(lower, -1).T,
+            lower + lower.T - np.diag(lower.diagonal()),
             scale,
             fits.is_infinite[:, 0],
             *totals.tolist(),

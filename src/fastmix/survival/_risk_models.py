@@ -13,6 +13,7 @@ from fastmix._core.linear_rule import LinearRule
 from fastmix._core.options import check_choice, check_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.random import as_generator
+from fastmix._core.ranking import largest
 from fastmix._core.resampling import run_tasks
 from fastmix._core.table import Table, as_table
 from fastmix._core.transformer import Transforms
@@ -55,7 +56,11 @@ class ComponentRiskModel(Transforms):
     cv_concordance_: dict[tuple[int, int], float]
     _rule: LinearRule
 
-    def _directions(self, genes: Floats, follow_up: FollowUp, count: int) -> Floats:
+    def _target(self, follow_up: FollowUp) -> Floats:
+        """What the components should covary with, if anything."""
+        return np.empty(0)
+
+    def _directions(self, genes: Floats, target: Floats, count: int) -> Floats:
         """Up to `count` columns of weights on standardised genes, in order of importance."""
         raise NotImplementedError
 
@@ -67,11 +72,12 @@ class ComponentRiskModel(Transforms):
         scores = fit_each(
             table, likelihood, np.empty((len(table.values), 0)), True, self.n_threads
         )[NULL_SCORE]
-        best = np.argsort(-np.abs(scores), kind="stable")[: sizes[-1]]
+        best = largest(np.abs(scores), sizes[-1])
         values = table.values[:, best].astype(np.float64)
         (genes, scale), means = standardise(values), values.mean(axis=0)
+        target = self._target(follow_up)
         for size in sizes:
-            directions = self._directions(genes[:, :size], follow_up, counts[-1])
+            directions = self._directions(genes[:, :size], target, counts[-1])
             components, directions = genes[:, :size] @ directions, directions / scale[:size, None]
             for count in counts:
                 weights = (
@@ -96,9 +102,9 @@ class ComponentRiskModel(Transforms):
                 fits = self._candidates(
                     Table(table.values[train]), follow_up.of_rows(train), sizes, counts
                 )
-                held_out = table.values[test]
+                held_out, outcome = table.values[test], follow_up.of_rows(test)
                 return [
-                    pair_counts((held_out[:, genes] - means) @ weights, follow_up.of_rows(test))
+                    pair_counts((held_out[:, genes] - means) @ weights, outcome)
                     for genes, means, _, weights in fits
                 ]
 
@@ -181,7 +187,7 @@ class SupervisedPCA(ComponentRiskModel):
     ) -> None:
         self._store(locals())
 
-    def _directions(self, genes: Floats, follow_up: FollowUp, count: int) -> Floats:
+    def _directions(self, genes: Floats, target: Floats, count: int) -> Floats:
         is_wide = genes.shape[1] > len(genes)
         variances, axes = np.linalg.eigh(genes @ genes.T if is_wide else genes.T @ genes)
         kept = np.flatnonzero(variances > 1e-10 * variances[-1])[::-1][:count]
@@ -215,20 +221,20 @@ class PLSCox(ComponentRiskModel):
     ) -> None:
         self._store(locals())
 
-    def _directions(self, genes: Floats, follow_up: FollowUp, count: int) -> Floats:
+    def _target(self, follow_up: FollowUp) -> Floats:
         by_time = check_choice("response", self.response, ("residuals", "time")) == "time"
-        target = standardise((follow_up.time if by_time else follow_up.residuals())[:, None])[0][
-            :, 0
-        ]
-        directions, components = np.empty((genes.shape[1], 0)), np.empty((len(genes), 0))
-        for _ in range(count):
+        response = follow_up.time if by_time else follow_up.residuals()
+        return standardise(response[:, None])[0].ravel()
+
+    def _directions(self, genes: Floats, target: Floats, count: int) -> Floats:
+        directions, components = np.empty((count, genes.shape[1])), np.empty((count, len(genes)))
+        for k in range(count):
             # Each direction is made to give a component at right angles to the earlier ones.
-            direction = genes.T @ target
-            direction -= directions @ (components.T @ (genes @ direction))
+            direction = target @ genes
+            direction -= components[:k] @ (genes @ direction) @ directions[:k]
             component = genes @ direction
-            if (norm := np.linalg.norm(component)) < 1e-8 * len(genes):
-                break
-            directions = np.c_[directions, direction / norm]
-            components = np.c_[components, component / norm]
-            target = target - components[:, -1] * (components[:, -1] @ target)
-        return directions
+            if (norm := np.sqrt(component @ component)) < 1e-8 * len(genes):
+                return directions[:k].T
+            directions[k], components[k] = direction / norm, component / norm
+            target = target - components[k] * (components[k] @ target)
+        return directions.T
