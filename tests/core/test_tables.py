@@ -79,7 +79,7 @@ def test_each_form_gives_the_dense_result(call, form, monkeypatch):
 
 
 def test_sparse_input_is_made_dense_a_block_at_a_time(peak_bytes):
-    wide = sparse.random_array((400, 100_000), density=0.002, format="csr", rng=0)
+    wide = sparse.random_array((400, 100_000), density=0.002, format="csr", random_state=0)
     assert peak_bytes(lambda: differential.t_test(wide, np.arange(400) % 2)) < 320e6 / 4
 
 

@@ -8,6 +8,7 @@ import pytest
 import rdata
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.feature_selection import f_regression
 
 from fastmix.datasets import _files, load, simulate_study
 
@@ -101,7 +102,7 @@ def test_a_simulation_has_the_truth_that_it_reports():
     )
     marks = stats.f_oneway(*(study.X[study.subtype == k] for k in range(3))).pvalue < 1e-9
     assert (marks.sum(), (marks & study.changed).sum()) == (10, 0)
-    follows = stats.pearsonr(study.X, np.log(study.time)[:, None], axis=0).pvalue < 1e-9
+    follows = f_regression(study.X, np.log(study.time))[1] < 1e-9
     assert_array_equal(follows, study.prognostic)
     assert np.median(np.corrcoef(a.T)[:20, :20]) == pytest.approx(0.4, abs=0.05)
     assert abs(np.corrcoef(a.T)[:20, 20:].mean()) < 0.02

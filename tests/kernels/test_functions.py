@@ -48,7 +48,7 @@ def test_exp_and_log_at_the_edges():
 def test_tail_areas_match_scipy(df1):
     rng = np.random.default_rng(df1)
     t, df = np.exp(rng.uniform(-6, 3, 5003)), np.exp(rng.uniform(0, 16, 5003))
-    expected = stats.f.sf(t**2, df1, df)
+    expected = special.betaincc(df1 / 2, df / 2, df1 * t**2 / (df + df1 * t**2))
     known = expected > 1e-200
     assert_allclose(np.exp(log_two_tails(t, df, df1))[known], expected[known], rtol=2e-8)
     modest = known & (df < 1000)

@@ -32,7 +32,8 @@ class Dendrogram(Result):
         """The rows from left to right."""
         from scipy.cluster.hierarchy import leaves_list
 
-        return read_only(leaves_list(self.linkage).astype(np.intp))
+        # Older SciPy needs a writable array.
+        return read_only(leaves_list(self.linkage.copy()).astype(np.intp))
 
     def labels(self, n_clusters: int) -> Indices:
         """Cut the tree into exactly this many clusters."""

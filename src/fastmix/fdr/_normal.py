@@ -134,7 +134,7 @@ def local_fdr(
     z : (n_tests,) array or None
         Signed scores, in place of `p`. f1 then has components on each side.
     null : {"theoretical", "fitted"}
-        N(0, 1), or a normal fitted with the rest.
+        N(0, 1), or a normal fitted with the rest (also called "empirical").
     n_components : int
         The normals in f1; for signed scores, on each side. At most 8.
     variance : {"free", "common"}
