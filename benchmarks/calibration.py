@@ -64,7 +64,7 @@ def analyse(X, y, rng, n_permutations=1000):
     # The methods that start from p-values get Student's, which are exact under equal variances.
     p = pvalues["Student"]
     calls = {
-        "maxT": permuted.maxt_pvalue <= LEVEL,
+        "maxT": permuted.fwer <= LEVEL,
         "Welch": welch.called(fdr=LEVEL),
         "moderated": moderated.called(fdr=LEVEL),
         "pooled": permuted.called(fdr=LEVEL),

@@ -46,6 +46,7 @@ def test_gene_lists_allow_for_a_noisier_class(sizes):
     for method in ("moderated", "pooled", "SAM"):
         assert found["FDR, or family-wise rate"][method] < 0.08, method
         assert found["Power"][method] > 0.3, method
+    assert found["Any call on pure noise"]["maxT"] < 0.15
 
 
 def test_the_variance_ratio_is_reported_only_where_it_is_used():

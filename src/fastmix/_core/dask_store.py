@@ -27,13 +27,10 @@ def active_client() -> Any:
         return None
 
 
-def _run(work: Parcel, arguments: Parcel, blocks: list[Any]) -> list[Any]:
+def _run(work: Parcel, arguments: Parcel, blocks: list[Any]) -> Parcel:
+    call, pairs = pickle.loads(work.contents), zip(blocks, arguments.contents, strict=True)
     with as_one_worker():
-        call = pickle.loads(work.contents)
-        return [
-            call(readable(block), *own)
-            for block, own in zip(blocks, arguments.contents, strict=True)
-        ]
+        return Parcel([call(readable(block), *own) for block, own in pairs])
 
 
 class Chunks(NamedTuple):
@@ -115,5 +112,5 @@ class DaskStore(Store):
             )
         outcomes: dict[int, Outcome] = {}
         for numbers, found in zip(groups, client.gather(futures), strict=True):
-            outcomes |= zip(numbers, found, strict=True)
+            outcomes |= zip(numbers, found.contents, strict=True)
         return ((part, outcomes.pop(number)) for number, part in enumerate(parts))

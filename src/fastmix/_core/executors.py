@@ -1,5 +1,6 @@
 """Tasks on a caller's `concurrent.futures.Executor`, with the data sent to each worker once."""
 
+import copy
 import pickle
 import tempfile
 import uuid
@@ -18,6 +19,10 @@ class Parcel:
 
     def __init__(self, contents: Any) -> None:
         self.contents = contents
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Dask leaves arrays where they fell in its message, but kernels need them aligned."""
+        self.contents = copy.deepcopy(state["contents"])
 
 
 class _NotHereError(Exception):
@@ -49,9 +54,10 @@ def _unpack(path: Path) -> Any:
         return pickle.load(file)
 
 
-def _run(shared: Parcel | Path, task: Parcel) -> Any:
+def _run(shared: Parcel | Path, task: Parcel) -> Parcel:
     with as_one_worker():
-        return task.contents(_unpack(shared) if isinstance(shared, Path) else shared.contents)
+        data = _unpack(shared) if isinstance(shared, Path) else shared.contents
+        return Parcel(task.contents(data))
 
 
 class Remote(ExitStack):
@@ -95,7 +101,7 @@ class Remote(ExitStack):
                     if isinstance(future.exception(), _NotHereError):
                         pending[submit(_run, self._parcel, Parcel(tasks[number]))] = number
                     else:
-                        yield number, future.result()
+                        yield number, future.result().contents
         finally:
             for future in pending:
                 future.cancel()

@@ -128,8 +128,9 @@ def as_floats(values: Data, name: str, copy: bool = False) -> Array:
     if values.dtype.kind not in "biufO" or (is_object and str in set(map(type, values.flat))):
         kind = "text" if values.dtype.kind in "OUST" else f"values of type {values.dtype}"
         raise ValueError(f"{name} must hold numbers, but has {kind}. Convert or drop it.")
+    copies = copy or not values.flags.aligned
     try:
-        return np.array(values, dtype=np.float64, order="C", copy=copy or None)
+        return np.array(values, dtype=np.float64, order="C", copy=copies or None)
     except TypeError as error:
         raise TypeError(f"{name} must hold numbers: {error}") from error
 

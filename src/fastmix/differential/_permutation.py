@@ -20,6 +20,7 @@ from fastmix.differential._null import Null
 from fastmix.differential._relabellings import Plan
 from fastmix.differential._results import PValueResult, check_sides, shared_fields
 from fastmix.differential._spread import Spread
+from fastmix.fdr._adjust import adjust
 
 _USUAL_LEVEL = 0.05
 
@@ -35,12 +36,14 @@ class PermutationResult(PValueResult):
     pooled_pvalue : (n_features,) array or None
         Against the relabellings of all features.
     maxt_pvalue : (n_features,) array or None
-        Westfall and Young's step-down adjustment, which controls the family-wise error rate.
+        Westfall and Young's step-down adjustment, for samples that are exchangeable.
     fdr : (n_features,) array
         Benjamini-Hochberg on `guarded_pvalue`.
     guarded_pvalue : (n_features,) array
         `pooled_pvalue`, or `pvalue` if there is none. With a `variance_ratio`, it is no smaller
         than the p-value of a t test that allows for that.
+    fwer : (n_features,) array or None
+        `maxt_pvalue`. With a `variance_ratio`, it is at least Holm's adjustment of that t test.
     n_permutations : int
     exact : bool
         Whether every distinct relabelling was used.
@@ -54,6 +57,7 @@ class PermutationResult(PValueResult):
     exact: bool
     min_pvalue: float
     guarded_pvalue: Floats
+    fwer: Floats | None
 
     @property
     def fdr_source(self) -> str:
@@ -80,6 +84,7 @@ class PermutationResult(PValueResult):
             "pvalue": self.pvalue,
             "pooled_pvalue": self.pooled_pvalue,
             "maxt_pvalue": self.maxt_pvalue,
+            "fwer": None if self.variance_ratio is None else self.fwer,
             self.fdr_source: self.guarded_pvalue,
             f"fdr_from_{self.fdr_source}": self.fdr,
         }
@@ -254,13 +259,15 @@ def permutation_test(
             f"These samples have only {plan.size} relabellings, so the smallest attainable p-value "
             f"is {min_pvalue:.3g}. moderated_t has more power with so few samples."
         )
-    spread, guarded = (
-        Spread.of(estimates.counts, estimates.deviations),
-        pvalue if pooled is None else pooled,
-    )
+    spread = Spread.of(estimates.counts, estimates.deviations)
     weighted = None if ranks or groups is not None else spread.pvalues(estimates, sides)
+    guarded, fwer = pvalue if pooled is None else pooled, stepped
+    if weighted is not None:
+        guarded = np.maximum(guarded, weighted)
+        fwer = None if stepped is None else np.maximum(stepped, adjust(weighted, "holm"))
     return PermutationResult(
-        guarded_pvalue=guarded if weighted is None else np.maximum(guarded, weighted),
+        guarded_pvalue=guarded,
+        fwer=fwer,
         variance_ratio=None if weighted is None else spread.ratio,
         test=design.test + " on ranks" * ranks + f" with s0={s0:g}" * (s0 > 0),
         alternative=alternative,
