@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.calibration import LEVEL, Setting, rates, simulate
-from fastmix.differential import moderated_t, permutation_test, sam
+from fastmix.differential import moderated_t, permutation_test, sam, t_test
 from tests.support import at_most
 
 TRIALS = 80
@@ -46,12 +46,13 @@ def test_gene_lists_allow_for_a_noisier_class(sizes):
     for method in ("moderated", "pooled", "SAM"):
         assert found["FDR, or family-wise rate"][method] < 0.08, method
         assert found["Power"][method] > 0.3, method
-    assert found["Any call on pure noise"]["maxT"] < 0.15
+    for method in ("maxT", "Welch", "SAM"):
+        assert found["Any call on pure noise"][method] < 0.15, method
 
 
 def test_the_variance_ratio_is_reported_only_where_it_is_used():
     for kind, expected in (("unequal", pytest.approx(1 / 9, rel=0.1)), ("independent", None)):
         X, y, _ = simulate(Setting(5, 15, kind), 2000, 0.1, np.random.default_rng(0))
-        for result in (moderated_t(X, y), permutation_test(X, y, rng=0), sam(X, y, rng=0)):
+        for result in (t_test(X, y), moderated_t(X, y), permutation_test(X, y), sam(X, y)):
             assert result.variance_ratio == expected
             assert ("variance ratio" in repr(result)) == (kind == "unequal")

@@ -9,7 +9,7 @@ from scipy import special, stats
 from fastmix._core.moments import Groups, group_moments
 from fastmix._kernels import vector_math
 from fastmix.differential._designs import ranks_of
-from fastmix.differential._t_test import log_two_tails
+from fastmix.differential._tail_area import log_two_tails
 from tests.support import around, seeds, thread_counts
 
 pytestmark = pytest.mark.kernel

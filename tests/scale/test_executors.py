@@ -80,6 +80,9 @@ class Traveller:
     def __init__(self, log):
         self.log = log
 
+    def __deepcopy__(self, _):
+        return self
+
     def __setstate__(self, state):
         self.log = state["log"]
         with self.log.open("a") as file:

@@ -99,7 +99,7 @@ def group_moments(
             for k in range(n_groups):
                 if k % pooled == 0:
                     memset(sums, 0, sizeof(sums))
-                group, size = &members[bounds[k]], bounds[k + 1] - bounds[k]
+                group, size = &members[0] + bounds[k], bounds[k + 1] - bounds[k]
                 if in_tile:
                     summarise(tile, group, size, True, counts, means, sums)
                 else:

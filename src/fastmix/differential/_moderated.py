@@ -23,7 +23,8 @@ from fastmix.differential._estimates import Estimates, Status, by_blocks, judge
 from fastmix.differential._linear_model import LinearFit, LinearModel
 from fastmix.differential._results import check_sides, shared_fields
 from fastmix.differential._spread import Spread
-from fastmix.differential._t_test import TTestResult, t_fields, tail_area
+from fastmix.differential._t_test import TTestResult, t_fields
+from fastmix.differential._tail_area import tail_area
 from fastmix.differential._variance_prior import Prior, fit_prior
 
 
@@ -221,7 +222,7 @@ def moderated_t(
         test="moderated t" if df1 == 1 else "moderated F",
         alternative=alternative,
         pvalue=np.concatenate(tails),
-        variance_ratio=None if inflation == 1 else spread.ratio,
+        _variance_ratio=None if inflation == 1 else spread.ratio,
         _inflation=inflation,
         df_prior=prior.df,
         variance_prior=variance_prior,

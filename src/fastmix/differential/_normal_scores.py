@@ -7,7 +7,7 @@ from numpy.polynomial import chebyshev, polynomial
 
 from fastmix._core.typing import Floats
 from fastmix._kernels.null_statistics import SURFACE_SHAPE, SURFACE_TAIL
-from fastmix.differential._t_test import log_two_tails
+from fastmix.differential._tail_area import log_two_tails
 
 
 def _chi_quantile(log_tail: Floats, df: int) -> Floats:

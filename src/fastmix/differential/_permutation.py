@@ -268,7 +268,7 @@ def permutation_test(
     return PermutationResult(
         guarded_pvalue=guarded,
         fwer=fwer,
-        variance_ratio=None if weighted is None else spread.ratio,
+        _variance_ratio=None if weighted is None else spread.ratio,
         test=design.test + " on ranks" * ranks + f" with s0={s0:g}" * (s0 > 0),
         alternative=alternative,
         statistic=estimates.statistic(s0) ** (1 if design.df1 == 1 else 2),

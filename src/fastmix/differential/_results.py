@@ -35,8 +35,6 @@ class FeatureResult(Result):
         NaN unless the status is "ok".
     status : (n_features,) array of str
         "ok", "constant", "too few values", "absent in a class" or "not estimable".
-    variance_ratio : float or None
-        The second class's typical variance over the first's, if the FDR had to allow for it.
     """
 
     test: str
@@ -48,7 +46,12 @@ class FeatureResult(Result):
     difference: Floats
     statistic: Floats
     status: Array
-    variance_ratio: float | None = None
+    _variance_ratio: float | None = None
+
+    @property
+    def variance_ratio(self) -> float | None:
+        """The second class's typical variance over the first's, if the FDR had to allow for it."""
+        return self._variance_ratio
 
     def _false_discovery_rates(self) -> Floats:
         raise NotImplementedError

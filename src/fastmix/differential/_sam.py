@@ -20,6 +20,7 @@ from fastmix.differential._relabellings import Plan
 from fastmix.differential._results import SIDES, FeatureResult, shared_fields
 from fastmix.differential._sam_lists import Lists, compare_with_null, delta_grid
 from fastmix.differential._spread import Spread
+from fastmix.fdr._adjust import adjust
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -159,8 +160,12 @@ def sam(
     null = Null.of(design, estimates, fudge, ranks=False, compares_features=False)
     fields, order = shared_fields(table, design, estimates), statistic.argsort()[: usable.sum()]
     spread = Spread.of(estimates.counts, estimates.deviations)
-    inflation = 1.0 if by_median or groups is not None else spread.inflation
-    del estimates  # with a million features, the null needs the room
+    if by_median or groups is not None:
+        spread = spread._replace(ratio=1.0)
+    inflation, weighted = spread.inflation, spread.pvalues(estimates, SIDES["two-sided"])
+    # A noisier class also lengthens the tails, so some gene must pass a test that allows for it.
+    floor = 0.0 if weighted is None else np.fmin.reduce(adjust(weighted))
+    del estimates, weighted  # with a million features, the null needs the room
     nothing: Array = np.empty(0, np.intp)
     expected, critical, pi0, lists = nothing, nothing, 1.0, Lists(*[nothing] * 5)
     if usable.any():
@@ -172,7 +177,7 @@ def sam(
                 statistic[order] / inflation, margin / inflation, nulls, by_median
             )
         expected, critical = expected * inflation, critical * inflation
-        lists = lists._replace(delta=lists.delta * inflation)
+        lists = lists._replace(delta=lists.delta * inflation, fdr=np.fmax(lists.fdr, floor))
     least_fdr = np.r_[1.0, np.minimum.accumulate(lists.fdr)]
     by_feature = np.full((3, len(usable)), np.nan)
     by_feature[:, order] = (
@@ -184,7 +189,7 @@ def sam(
     return SamResult(
         test=f"SAM on {design.test}",
         statistic=statistic,
-        variance_ratio=None if inflation == 1 else spread.ratio,
+        _variance_ratio=spread.ratio if inflation > 1 or spread.is_marked else None,
         s0=fudge,
         pi0=pi0,
         expected=expected,

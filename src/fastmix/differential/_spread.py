@@ -11,7 +11,7 @@ import numpy as np
 
 from fastmix._core.typing import Array, Floats
 from fastmix.differential._estimates import Estimates
-from fastmix.differential._t_test import tail_area
+from fastmix.differential._tail_area import tail_area
 
 _FEWEST_FEATURES = 20
 _STANDARD_ERRORS = 4
@@ -44,6 +44,10 @@ class Spread(NamedTuple):
         return cls(sizes, math.exp(mean) if is_clear else 1.0)
 
     @property
+    def is_marked(self) -> bool:
+        return not 1 / _LEAST_RATIO < self.ratio < _LEAST_RATIO
+
+    @property
     def inflation(self) -> float:
         """How far a pooled variance understates the standard error; 1 unless that matters."""
         if self.ratio == 1:
@@ -55,7 +59,7 @@ class Spread(NamedTuple):
 
     def pvalues(self, estimates: Estimates, sides: tuple[float, float]) -> Floats | None:
         """Of the t test that weights the classes by this ratio; None unless the ratio matters."""
-        if 1 / _LEAST_RATIO < self.ratio < _LEAST_RATIO:
+        if not self.is_marked:
             return None
         counts, scales = estimates.counts, np.sqrt([[1.0], [self.ratio]])
         df = counts.sum(axis=0) - 2.0

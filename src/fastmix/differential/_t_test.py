@@ -11,24 +11,11 @@ from fastmix._core.options import check_choice, check_number
 from fastmix._core.results import read_only
 from fastmix._core.table import as_table
 from fastmix._core.typing import Array, Data, Floats
-from fastmix._kernels.tail_area import log_tail
 from fastmix.differential._designs import read_design
 from fastmix.differential._estimates import Estimates, by_blocks
 from fastmix.differential._results import SIDES, PValueResult, check_sides, shared_fields
-
-
-def log_two_tails(statistic: Floats, df: Floats, df1: int) -> Floats:
-    """`statistic` is t, or the root of F."""
-    out = np.empty(len(statistic))
-    log_tail(statistic, df, df1, out)
-    return out
-
-
-def tail_area(statistic: Floats, df: Floats, df1: int, sides: tuple[float, float]) -> Floats:
-    both = np.exp(log_two_tails(statistic, df, df1))
-    if sides[0] != sides[1]:
-        return both
-    return np.where(statistic * sides[0] > 0, both / 2, 1 - both / 2)
+from fastmix.differential._spread import Spread
+from fastmix.differential._tail_area import log_two_tails, tail_area
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -47,6 +34,15 @@ class TTestResult(PValueResult):
     standard_error: Floats | None
     df: Floats
     df_numerator: int
+    _deviations: Floats | None = None  # of the classes, for Welch's test
+
+    @cached_property
+    def variance_ratio(self) -> float | None:
+        """The second class's typical variance over the first's, if the FDR had to allow for it."""
+        if self._deviations is None:
+            return self._variance_ratio
+        spread = Spread.of(self.count, self._deviations)
+        return spread.ratio if spread.is_marked else None
 
     @cached_property
     def guarded_pvalue(self) -> Floats:
@@ -62,19 +58,24 @@ class TTestResult(PValueResult):
         return self.statistic if self.df_numerator == 1 else np.sqrt(self.statistic)
 
     def _held(self) -> tuple[Floats, Floats]:
-        """t, and df that are at most what equal variances would give.
+        """t, and df that are at most what equal variances, or their typical ratio, would give.
 
         If the smaller class's variance comes out low by chance, t and Welch's df both rise, and
-        very small p-values are then several times too common. Equal class sizes are not affected.
+        very small p-values are then several times too common.
         """
+        df = self.df
         with np.errstate(divide="ignore", invalid="ignore"):
-            shares = 1 / self.count
-            most_df = shares.sum(axis=0) ** 2 / (shares**2 / (self.count - 1)).sum(axis=0)
-        return self._t, np.minimum(self.df, most_df)
+            for ratio in {1.0, self.variance_ratio or 1.0}:
+                shares = np.array([[1.0], [ratio]]) / self.count
+                most = shares.sum(axis=0) ** 2 / (shares**2 / (self.count - 1)).sum(axis=0)
+                df = np.minimum(df, most)
+        return self._t, df
 
     @property
     def fdr_source(self) -> str:
-        is_guarded = self.test == "Welch t" and (self.count[0] != self.count[1]).any()
+        is_guarded = self._deviations is not None and (
+            (self.count[0] != self.count[1]).any() or self.variance_ratio is not None
+        )
         return "guarded_pvalue" if is_guarded else "pvalue"
 
     @cached_property
@@ -177,6 +178,7 @@ def t_test(
         test=design.test,
         alternative=alternative,
         pvalue=pvalue,
+        _deviations=estimates.deviations if design.test == "Welch t" else None,
         **t_fields(estimates, t, design.df1),
         **shared_fields(table, design, estimates),
     )
