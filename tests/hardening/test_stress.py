@@ -222,6 +222,9 @@ import resource
 import numpy as np, scipy.sparse
 from fastmix import *
 
+def kilobytes(name):
+    return int(open("/proc/self/status").read().split(name + ":")[1].split()[0])
+
 def huge(n, p):
     return np.lib.stride_tricks.sliding_window_view(np.random.default_rng(0).random(n + p), p)[:n]
 
@@ -242,14 +245,14 @@ calls = [
     lambda: steps.m_step(huge(2, 50_000), np.ones((2, 1))),
     lambda: datasets.simulate_study(10**4, 10**5),
 ]
-used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) * 1024
+used = kilobytes("VmData") * 1024
 resource.setrlimit(resource.RLIMIT_DATA, (used + 2**30,) * 2)
 for call in calls:
     try:
         call()
     except MemoryError as error:
         print(error)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+print(kilobytes("VmHWM") // 1024)
 """
 
 

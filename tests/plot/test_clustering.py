@@ -29,7 +29,7 @@ def test_heatmap_follows_its_trees(three, ax):
     assert tick_texts(ax.yaxis) == Z.columns[genes.order].tolist()
     assert tick_texts(ax.xaxis) == Z.index[samples.order].tolist()
     left, _, bar, top, _ = ax.child_axes
-    colours = np.unique(bar.images[0].get_array()[0].data, axis=0, return_inverse=True)[1]
+    colours = list(map(tuple, bar.images[0].get_array()[0].data))
     assert len(set(colours)) == len(set(zip(colours, three.y[samples.order], strict=True))) == 3
     branches = np.array(top.collections[0].get_segments())
     assert_allclose(branches[:, 1, 1], samples.linkage[:, 2])
