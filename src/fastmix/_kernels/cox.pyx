@@ -6,13 +6,13 @@ covariate is missing has no weight in that lane.
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int8_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastmix._kernels.matrix cimport Matrix, picked, span
 from fastmix._kernels.moments cimport HAS_INFINITE, if_present, rescale_tile
 from fastmix._kernels.simd cimport (
     LANES, allocate, ceil_div, ivec, lane, lanes_at_least, less, release, round_up, splat,
-    store_some, vabs, vec, vexp, vlog, vmax, vmin, vsqrt, where,
+    store_some, total, vabs, vec, vexp, vlog, vmax, vmin, vsqrt, where,
 )
 
 
@@ -58,81 +58,88 @@ cdef struct Model:
     vec* gradient
     vec* factor
     vec* information
-    # A lone model's products have its covariates in the lanes: a row of x, and then the triangle.
-    double* packed
+    # A lone model has its covariates in the lanes instead, so that x is `width` vectors. These
+    # are its n rows of x, and room for its coefficients.
+    vec* rows
+    vec* coefficients
 
 
-cdef inline void load_sample(Model* m, Py_ssize_t i, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t a
-    for a in range(size - 1):
-        m.x[a] = splat(m.shared[i * (size - 1) + a])
-    m.x[size - 1] = m.own[i]
+cdef struct Layout:
+    Py_ssize_t size, width
+    bint is_lone
 
 
-cdef inline void add_square(Model* m, vec weight, Py_ssize_t size) noexcept nogil:
+cdef inline const vec* sample(Model* m, Py_ssize_t i, Layout layout) noexcept nogil:
+    cdef Py_ssize_t a, last = layout.size - 1
+    if layout.is_lone:
+        return m.rows + i * layout.width
+    for a in range(last):
+        m.x[a] = splat(m.shared[i * last + a])
+    m.x[last] = m.own[i]
+    return m.x
+
+
+cdef inline void add_square(Model* m, const vec* x, vec weight, Layout layout) noexcept nogil:
     """information += weight x x'"""
-    cdef Py_ssize_t a, b, stride = round_up(size, LANES)
+    cdef Py_ssize_t a, b
     cdef vec weighted
-    if size > 1 and m.packed != NULL:
-        for a in range(size):
-            m.packed[a] = lane(m.x[a], 0)
-        for a in range(size):
-            weighted = splat(lane(weight, 0) * m.packed[a])
-            for b in range(a // LANES + 1):
-                (<vec*>(m.packed + (a + 1) * stride))[b] += weighted * (<vec*>m.packed)[b]
-        return
-    for a in range(size):
-        weighted = weight * m.x[a]
-        for b in range(a + 1):
-            m.information[a * size + b] += weighted * m.x[b]
+    for a in range(layout.size):
+        weighted = weight * (splat((<const double*>x)[a]) if layout.is_lone else x[a])
+        for b in range((a // LANES if layout.is_lone else a) + 1):
+            m.information[a * layout.width + b] += weighted * x[b]
 
 
-cdef inline void add_exposures(Model* m, Py_ssize_t size) noexcept nogil:
+cdef inline void add_exposures(Model* m, Layout layout) noexcept nogil:
     """The risk sets' second moments, summed by sample: each has its risk times its hazard."""
     cdef vec cumulative = splat(0), spared = splat(0), hazard
-    cdef Py_ssize_t i, a, b, stride = round_up(size, LANES)
+    cdef Py_ssize_t i
     for i in range(m.n - 1, -1, -1):
         if m.flags[i] & ENDS_TIES:
             cumulative, spared = cumulative + m.hazard[i], m.spared[i]
         hazard = cumulative - spared if m.flags[i] & EVENT else cumulative
-        load_sample(m, i, size)
-        add_square(m, m.risk[i] * hazard, size)
+        add_square(m, sample(m, i, layout), m.risk[i] * hazard, layout)
         if m.flags[i] & STARTS_STRATUM:
             cumulative = splat(0)
-    if size > 1 and m.packed != NULL:
-        for a in range(size):
-            for b in range(a + 1):
-                m.information[a * size + b] = splat(m.packed[(a + 1) * stride + b])
-        memset(m.packed, 0, (size + 1) * stride * sizeof(double))
 
 
-cdef inline vec sweep(Model* m, const vec* beta, Py_ssize_t size, bint at_zero) noexcept nogil:
-    """The log partial likelihood, with its gradient and information; -inf past MOST_RISK."""
-    cdef vec total = splat(0), zeroth = splat(0), tied = splat(0), deaths = splat(0)
-    cdef vec largest = splat(0), eta, risk, share, per_mass, counts
-    cdef Py_ssize_t i, a, r, n_tied = 0
+cdef inline vec set_risks(Model* m, const vec* beta, Layout layout, bint at_zero) noexcept nogil:
+    """Returns the events' total log hazard ratio; -inf if any sample's is past MOST_RISK."""
+    cdef vec events = splat(0), largest = splat(0), eta
+    cdef Py_ssize_t i, a
+    cdef const vec* x
+    for i in range(m.n):
+        x, eta = sample(m, i, layout), splat(0)
+        for a in range(layout.width):
+            eta += x[a] * beta[a]
+        eta = splat(total(eta)) if layout.is_lone else eta
+        largest = vmax(largest, vabs(eta))
+        m.risk[i] = m.present[i] if at_zero else vexp(vmin(eta, splat(MOST_RISK))) * m.present[i]
+        events += eta * m.present[i] * <double>(m.flags[i] & EVENT)
+    return where(less(largest, splat(MOST_RISK)), events, splat(-INFINITY))
+
+
+cdef inline vec sweep(Model* m, const vec* beta, Layout layout, bint at_zero) noexcept nogil:
+    """The log partial likelihood, with its gradient and information."""
+    cdef vec reached = set_risks(m, beta, layout, at_zero)
+    cdef vec zeroth = splat(0), tied = splat(0), deaths = splat(0), risk, share, per_mass, counts
+    cdef Py_ssize_t i, a, r, n_tied = 0, width = layout.width
+    cdef const vec* x
     cdef bint efron
-    memset(m.gradient, 0, size * sizeof(vec))
-    memset(m.information, 0, size * size * sizeof(vec))
+    memset(m.gradient, 0, width * sizeof(vec))
+    memset(m.information, 0, layout.size * width * sizeof(vec))
     for i in range(m.n):
         if m.flags[i] & STARTS_STRATUM:
             zeroth = splat(0)
-            memset(m.first, 0, size * sizeof(vec))
-        load_sample(m, i, size)
-        eta = splat(0)
-        for a in range(size):
-            eta += m.x[a] * beta[a]
-        largest = vmax(largest, vabs(eta))
-        risk = m.present[i] if at_zero else vexp(vmin(eta, splat(MOST_RISK))) * m.present[i]
-        m.risk[i], m.hazard[i], m.spared[i], zeroth = risk, splat(0), splat(0), zeroth + risk
-        for a in range(size):
-            m.first[a] += risk * m.x[a]
+            memset(m.first, 0, width * sizeof(vec))
+        x, risk = sample(m, i, layout), m.risk[i]
+        m.hazard[i], m.spared[i], zeroth = splat(0), splat(0), zeroth + risk
+        for a in range(width):
+            m.first[a] += risk * x[a]
         if m.flags[i] & EVENT:
-            total, deaths = total + eta * m.present[i], deaths + m.present[i]
-            tied, n_tied = tied + risk, n_tied + 1
-            for a in range(size):
-                m.gradient[a] += m.x[a] * m.present[i]
-                m.tied_first[a] = risk * m.x[a] + (m.tied_first[a] if n_tied > 1 else splat(0))
+            deaths, tied, n_tied = deaths + m.present[i], tied + risk, n_tied + 1
+            for a in range(width):
+                m.gradient[a] += x[a] * m.present[i]
+                m.tied_first[a] = risk * x[a] + (m.tied_first[a] if n_tied > 1 else splat(0))
         if not (n_tied and m.flags[i] & ENDS_TIES):
             continue
         # Efron's rule takes r / deaths of the tied deaths out of the risk set for death r.
@@ -141,24 +148,48 @@ cdef inline vec sweep(Model* m, const vec* beta, Py_ssize_t size, bint at_zero) 
             counts = vmin(vmax(deaths - <double>r, splat(0)), splat(1)) if efron else deaths
             share = splat(r) / vmax(deaths, splat(1)) * counts if efron else splat(0)
             per_mass = splat(1) / vmax(zeroth - share * tied, splat(1e-200))
-            total += counts * vlog(per_mass)
+            reached += counts * vlog(per_mass)
             m.hazard[i] += counts * per_mass
             m.spared[i] += counts * per_mass * share
-            for a in range(size):
+            for a in range(width):
                 m.x[a] = (m.first[a] - share * m.tied_first[a]) * per_mass  # the risk set's mean
                 m.gradient[a] -= counts * m.x[a]
-            add_square(m, -counts, size)
+            add_square(m, m.x, -counts, layout)
         tied, deaths, n_tied = splat(0), splat(0), 0
-    add_exposures(m, size)
-    return where(less(largest, splat(MOST_RISK)), total, splat(-INFINITY))
+    add_exposures(m, layout)
+    return reached
+
+
+cdef void make_lone(Model* m) noexcept nogil:
+    """Fill `rows`, and give every lane the first one's samples."""
+    cdef Py_ssize_t i, last = m.size - 1, width = ceil_div(m.size, LANES)
+    for i in range(m.n):
+        memcpy(m.rows + i * width, m.shared + i * last, last * sizeof(double))
+        (<double*>(m.rows + i * width))[last] = lane(m.own[i], 0)
+        m.present[i] = splat(lane(m.present[i], 0))
+
+
+cdef vec sweep_lone(Model* m, const vec* beta) noexcept nogil:
+    cdef Py_ssize_t size = m.size, width = ceil_div(size, LANES), a, b
+    for a in range(size):
+        (<double*>m.coefficients)[a] = lane(beta[a], 0)
+    cdef vec reached = sweep(m, m.coefficients, Layout(size, width, True), False)
+    # Each number goes back to a vector of its own; from the end, since that is done in place.
+    for a in range(size - 1, -1, -1):
+        m.gradient[a] = splat((<double*>m.gradient)[a])
+        for b in range(a, -1, -1):
+            m.information[a * size + b] = splat((<double*>(m.information + a * width))[b])
+    return reached
 
 
 cdef vec evaluate(Model* m, const vec* beta) noexcept nogil:
+    if m.rows != NULL:
+        return sweep_lone(m, beta)
     if m.size > 1:
-        return sweep(m, beta, m.size, False)
+        return sweep(m, beta, Layout(m.size, m.size, False), False)
     if lanes_at_least(vabs(beta[0]), splat(1e-300)):
-        return sweep(m, beta, 1, False)
-    return sweep(m, beta, 1, True)
+        return sweep(m, beta, Layout(1, 1, False), False)
+    return sweep(m, beta, Layout(1, 1, False), True)
 
 
 cdef vec newton_step(Model* m, Py_ssize_t n_free, double floor, vec* step) noexcept nogil:
@@ -268,18 +299,21 @@ def fit(
     information : (k + 1, k + 1), written below the diagonal. X then has one feature.
     """
     cdef Py_ssize_t n = X.n_samples, size = start.shape[0], tile, first, width, a, b
-    cdef vec* block = <vec*>allocate((5 * n + 10 * size + 3 * size * size) * LANES)
+    cdef bint is_lone = size > 1 and information is not None
+    cdef Py_ssize_t n_packed = is_lone * (n + 1) * ceil_div(size, LANES)
+    cdef vec* block = <vec*>allocate((5 * n + 8 * size + 2 * size * size + n_packed) * LANES)
     cdef vec* at = block + 5 * n
     cdef vec* square = at + 8 * size
     cdef Model m = Model(
         n, size, efron, &flags[0], NULL,
         block, block + n, block + 2 * n, block + 3 * n, block + 4 * n,
-        at, at + size, at + 2 * size, at + 3 * size, square, square + size * size, NULL,
+        at, at + size, at + 2 * size, at + 3 * size, square, square + size * size, NULL, NULL,
     )
     if size > 1:
         m.shared = &shared[0, 0]
-        if information is not None:
-            m.packed = <double*>(square + 2 * size * size)
+    if is_lone:
+        m.coefficients = square + 2 * size * size
+        m.rows = m.coefficients + ceil_div(size, LANES)
     cdef vec* beta = at + 4 * size
     cdef vec* step = at + 5 * size
     cdef vec* trial = at + 6 * size
@@ -297,6 +331,8 @@ def fit(
             if found & HAS_INFINITE:
                 break
             standardise(&m, &out[<int>SCALE])
+            if is_lone:
+                make_lone(&m)
             out[<int>N_EVENTS] = splat(0)
             for a in range(n):
                 out[<int>N_EVENTS] += m.present[a] * <double>(flags[a] & EVENT)
