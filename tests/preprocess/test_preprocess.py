@@ -175,3 +175,27 @@ def test_batch_adjustment_inside_cross_validation(joined):
 def test_standardising_refuses_what_it_cannot_square(counts, unit):
     with pytest.raises(ValueError, match="Rescale"):
         pre.standardize(counts * unit)
+
+
+@pytest.mark.kernel
+@given(seeds, around(2, 8, 16), st.floats(0, 0.7), st.sampled_from([0, 1e8]))
+def test_standardising_samples_is_the_literal_formula(seed, p, share, shift):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-3, 3, (6, p)) / 4
+    X[rng.random(X.shape) < share] = np.nan
+    expected = X.copy()
+    for row, has in zip(expected, ~np.isnan(X), strict=True):
+        values = row[has]
+        row[has] = (values - values.mean()) / values.std(ddof=1) if len(set(values)) > 1 else 0
+    assert_allclose(pre.standardize(X + shift, by="samples"), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("extreme", [1e-300, 1e-160, 1e300])
+def test_a_ratio_outside_the_range_of_floats_is_refused(extreme):
+    with pytest.raises(ValueError, match="Rescale"):
+        pre.log_ratio([[extreme]], [[1 / extreme]])
+
+
+def test_a_share_of_the_library_outside_the_range_of_floats_is_refused():
+    with pytest.raises(ValueError, match="Rescale"):
+        pre.log_cpm([[1e-300, 1e300]], prior_count=0)

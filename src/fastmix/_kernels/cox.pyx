@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 from fastmix._kernels.matrix cimport Matrix, picked, span
 from fastmix._kernels.moments cimport HAS_INFINITE, if_present, rescale_tile
 from fastmix._kernels.simd cimport (
-    LANES, allocate, ceil_div, ivec, lane, lanes_at_least, less, release, round_up, splat,
+    LANES, allocate, ceil_div, ivec, lane, lanes_at_least, less, release, splat,
     store_some, total, vabs, vec, vexp, vlog, vmax, vmin, vsqrt, where,
 )
 

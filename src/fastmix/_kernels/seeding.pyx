@@ -1,7 +1,7 @@
 """The distances that greedy k-means++ (Arthur and Vassilvitskii 2007) draws its centres by."""
 
 cimport cython
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -75,10 +75,11 @@ cdef class Nearest:
     cdef Samples samples
     cdef bint by_distance, has_centre
     cdef double* nearest
+    cdef double potential
 
     def __cinit__(self, Samples samples, bint by_distance):
         self.samples, self.by_distance = samples, by_distance
-        self.nearest = allocate(samples.n_samples)
+        self.nearest, self.potential = allocate(samples.n_samples), samples.total_weight
         cdef Py_ssize_t i
         for i in range(samples.n_samples):
             self.nearest[i] = 1
@@ -148,13 +149,26 @@ cdef class Nearest:
             self.sweep(&centres[0, 0], centres.shape[0], adds, &view[0])
         return result
 
-    def add_best(self, const double[:, ::1] candidates):
-        """Add the candidate that leaves the least potential. Returns its row, and that."""
-        cdef Py_ssize_t best = 0, size = candidates.shape[0], c
+    def add_best(self, const double[:, ::1] shares, Py_ssize_t k, double[:, ::1] centres):
+        """Draw a candidate at each share in row k, and make the best of them centre k.
+
+        Returns the potential that it leaves. The first centre has a single candidate.
+        """
+        cdef Py_ssize_t best = 0, size = shares.shape[1] if k else 1, d = centres.shape[1], c
         cdef double potentials[MOST_CANDIDATES]
-        if size > 1:
-            self.sweep(&candidates[0, 0], size, False, potentials)
-        for c in range(1, size):
-            best = c if potentials[c] < potentials[best] else best
-        self.sweep(&candidates[best, 0], 1, True, potentials)
-        return best, potentials[0]
+        cdef double* candidates = allocate(size * d)
+        try:
+            for c in range(size):
+                self.samples.read_sample(
+                    draw(self.samples, self.nearest, shares[k, c] * self.potential),
+                    candidates + c * d,
+                )
+            if size > 1:
+                self.sweep(candidates, size, False, potentials)
+            for c in range(1, size):
+                best = c if potentials[c] < potentials[best] else best
+            memcpy(&centres[k, 0], candidates + best * d, d * sizeof(double))
+        finally:
+            release(candidates)
+        self.sweep(&centres[k, 0], 1, True, &self.potential)
+        return self.potential

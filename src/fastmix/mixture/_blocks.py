@@ -158,7 +158,7 @@ class NearestInBlocks:
         if blocks.weights is not None:
             self._potentials = np.add.reduceat(blocks.weights, self._firsts)
 
-    def draw(self, targets: Floats) -> Floats:
+    def _draw(self, targets: Floats) -> Floats:
         ends, order = self._potentials.cumsum(), targets.argsort()
         homes = ends.searchsorted(targets[order], "right").clip(
             max=self._potentials.nonzero()[0][-1]
@@ -176,7 +176,8 @@ class NearestInBlocks:
         drawn = [rows for _, rows in self._blocks.store.map(SAMPLES, self._question.draw, own)]
         return np.vstack(drawn)[order.argsort()]
 
-    def add_best(self, candidates: Floats) -> tuple[int, float]:
+    def add_best(self, shares: Floats, k: int, centres: Floats) -> float:
+        candidates = self._draw(shares[k, : None if k else 1] * self._potentials.sum())
         blocks, question = self._blocks, self._question
         answers = blocks.store.map(
             SAMPLES,
@@ -185,9 +186,10 @@ class NearestInBlocks:
         )
         potentials = np.vstack([answer for _, answer in answers])
         best = int(potentials.sum(axis=0).argmin())
-        question.centres = np.vstack([question.centres, candidates[best]])
+        centres[k] = candidates[best]
+        question.centres = centres[: k + 1].copy()
         self._potentials = potentials[:, best]
-        return best, float(self._potentials.sum())
+        return float(self._potentials.sum())
 
 
 def nearest_for(samples: Samples, by_distance: bool, n_workers: int) -> Nearest | NearestInBlocks:

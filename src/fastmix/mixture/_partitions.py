@@ -42,9 +42,10 @@ class Partitioner:
         self._family = GaussianFamily(
             units.samples, n_components, Structure.SPHERICAL, True, units.floors, n_workers, spread
         )
+        self._ones = np.ones(self._family.n_parameters)
 
     def _parameters(self, centres: Floats) -> Floats:
-        parameters = np.ones(self._family.n_parameters)
+        parameters = self._ones.copy()
         self._centres(parameters)[:] = centres
         return parameters
 
@@ -84,9 +85,7 @@ class Partitioner:
                     f"{g} components or clusters are more than the {k} distinct sample(s) of X. "
                     "Ask for fewer."
                 )
-            candidates = nearest.draw(draws[k, : None if k else 1] * potential)
-            best, potential = nearest.add_best(candidates)
-            centres[k] = candidates[best]
+            potential = nearest.add_best(draws, k, centres)
             checkpoint()
         self._has_enough = True
         return centres

@@ -1,7 +1,7 @@
 """What the preprocessing steps share."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from fastmix._core.table import Table, as_table
 from fastmix._core.threads import cut, map_tasks, thread_count
 from fastmix._core.transformer import Transforms, like
 from fastmix._core.typing import Data, Floats
-from fastmix._kernels.extremes import copy_with_range
 from fastmix._kernels.matrix import Matrix
+from fastmix._kernels.rows import copy_with_range
 
 _BLOCK_VALUES = 2**16
 _LARGEST = float(np.finfo(float).max)
@@ -50,6 +50,7 @@ def by_rows(
     cost: float = 20,
     in_place: bool = False,
     domain: Domain = _FINITE,
+    underflow: Literal["ignore", "raise"] = "ignore",
 ) -> Floats:
     """A float64 copy of X, which `fill` changes in place a block of rows at a time."""
     values = table.values
@@ -62,11 +63,11 @@ def by_rows(
         if not in_place:
             domain.read(table, rows, block)
         try:
-            with np.errstate(over="raise"):
+            with np.errstate(over="raise", under=underflow):
                 fill(block, rows)
         except FloatingPointError:
             raise ValueError(
-                "X has values so large or small that this overflows. Rescale it."
+                "X has values so large or small that this is out of range. Rescale it."
             ) from None
 
     if values.size <= _BLOCK_VALUES and thread_count(n_threads, cost * values.size) == 1:

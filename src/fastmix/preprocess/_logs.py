@@ -38,7 +38,7 @@ def _log_quotient(
         block /= divisor
         np.log2(block, out=block)
 
-    return by_rows(table, fill, n_threads, domain=_above(-offset, names[0]))
+    return by_rows(table, fill, n_threads, domain=_above(-offset, names[0]), underflow="raise")
 
 
 def log_ratio(red: Data, green: Data = None, *, n_threads: int | None = None) -> Any:
@@ -79,7 +79,8 @@ def log_cpm(X: Data, *, prior_count: float = 0.5, n_threads: int | None = None) 
         np.log2(block, out=block)
 
     counts = Domain(0, reason="which is not a count.") if prior else _above(0, "X")
-    return like(X, by_rows(table, fill, n_threads, domain=counts), table.feature_names, table.index)
+    values = by_rows(table, fill, n_threads, domain=counts, underflow="raise")
+    return like(X, values, table.feature_names, table.index)
 
 
 def m_values(

@@ -8,6 +8,7 @@ from fastmix._core.finite import non_finite_error, require_squarable
 from fastmix._core.options import check_choice
 from fastmix._core.table import Table, as_table
 from fastmix._core.typing import Data, Floats
+from fastmix._kernels.rows import standardise_rows
 from fastmix.preprocess._base import Transformer, by_rows, feature_moments
 
 _BY = ("both", "samples", "genes")
@@ -15,24 +16,8 @@ _BY = ("both", "samples", "genes")
 
 def _by_samples(table: Table, n_threads: int | None) -> Floats:
     def fill(block: Floats, _: slice) -> None:
-        gaps = np.isnan(block)
-        has_gaps = gaps.any()
-        # About one of the row's own values, so that a constant row becomes exactly zero.
-        block -= np.fmax.reduce(block, axis=1, keepdims=True) if has_gaps else block[:, :1].copy()
-        counts = block.shape[1] - (gaps.sum(axis=1, keepdims=True) if has_gaps else 0)
-        if has_gaps:
-            block[gaps] = 0
-        block -= block.sum(axis=1, keepdims=True) / np.maximum(counts, 1)
-        if has_gaps:
-            block[gaps] = 0
-        deviations = np.sqrt(
-            np.einsum("ij,ij->i", block, block)[:, None] / np.maximum(counts - 1, 1)
-        )
-        if np.isinf(deviations).any() or block[deviations[:, 0] < 1e-150].any():
+        if not standardise_rows(block):
             raise non_finite_error(table, allow_missing=True)
-        block *= 1 / np.where(deviations > 0, deviations, 1)
-        if has_gaps:
-            block[gaps] = np.nan
 
     return by_rows(table, fill, n_threads)
 
@@ -79,7 +64,7 @@ class Standardizer(Transformer):
             block -= means
             block *= multiplier
 
-        return by_rows(table, fill, self.n_threads, in_place=self.by != "genes")
+        return by_rows(table, fill, self.n_threads, cost=6, in_place=self.by != "genes")
 
     def _learn(self, table: Table) -> dict[str, Any]:
         return self._learn_genes(self._first_step(table))
