@@ -252,3 +252,15 @@ def test_a_neighbour_with_a_gap_changes_no_bit(y, outcome, statistic, s0):
         X[0, 7] = value
         null.statistics(X, batch).write(np.arange(8), *out)
     assert_array_equal(*written[..., :7])
+
+
+@given(seeds, st.integers(4, 20), st.sampled_from(["i1", "i8", "u2", "u8"]))
+def test_the_first_row_that_is_no_permutation_is_named(seed, n, dtype):
+    rng = np.random.default_rng(seed)
+    rows = rng.permuted(np.tile(np.arange(n), (30, 1)), axis=1)
+    for row in rng.integers(30, size=2):
+        rows[row, rng.integers(n)] += rng.choice([-n, -1, 1, n])
+    wrong = [i for i, row in enumerate(rows) if sorted(row) != list(range(n))] or [0]
+    rows[wrong[0], 0] = rows[wrong[0], 1]
+    with pytest.raises(ValueError, match=f"Row {wrong[0]} of permutations"):
+        permutation_test(rng.normal(size=(n, 2)), np.arange(n) % 2, permutations=rows.astype(dtype))

@@ -67,3 +67,16 @@ def step_through(
             for stratum in range(bounds.shape[0] - 1):
                 if advance(&codes[bounds[stratum]], bounds[stratum + 1] - bounds[stratum]):
                     break
+
+
+def first_invalid(const Py_ssize_t[:, ::1] rows, Py_ssize_t[::1] seen):
+    """The first row that does not hold each of 0 .. n - 1 once, or -1. `seen` is n zeros."""
+    cdef Py_ssize_t n = rows.shape[1], row, i
+    with nogil:
+        for row in range(rows.shape[0]):
+            for i in range(n):
+                if not 0 <= rows[row, i] < n or seen[rows[row, i]] > row:
+                    with gil:
+                        return row
+                seen[rows[row, i]] = row + 1
+    return -1

@@ -11,7 +11,7 @@ from fastmix._core.options import check_integer
 from fastmix._core.per_sample import Labels
 from fastmix._core.random import as_generator
 from fastmix._core.typing import Array, Codes, Data, Seed
-from fastmix._kernels.arrangements import shuffle, step_through
+from fastmix._kernels.arrangements import first_invalid, shuffle, step_through
 from fastmix._kernels.null_statistics import Form
 from fastmix.differential._designs import Design
 
@@ -113,10 +113,11 @@ class Plan:
             yield batch
 
     def _checked(self, rows: Array, first: int) -> Codes:
-        invalid = (np.sort(rows, axis=1) != np.arange(rows.shape[1])).any(axis=1)
-        if invalid.any():
+        rows = np.ascontiguousarray(rows, np.intp)
+        invalid = first_invalid(rows, np.zeros(rows.shape[1], np.intp))
+        if invalid >= 0:
             raise ValueError(
-                f"Row {first + invalid.argmax()} of permutations must hold each of 0 to "
+                f"Row {first + invalid} of permutations must hold each of 0 to "
                 f"{rows.shape[1] - 1} once."
             )
         if (
