@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from fastmix import preprocess as pre
 from fastmix.classify import ShrunkenCentroids
+from fastmix.preprocess import _impute
 from fastmix.validation import estimate_error
 from tests.reference import survival as reference
 from tests.support import around, disguises, seeds, standardised, thread_counts
@@ -199,3 +200,16 @@ def test_a_ratio_outside_the_range_of_floats_is_refused(extreme):
 def test_a_share_of_the_library_outside_the_range_of_floats_is_refused():
     with pytest.raises(ValueError, match="Rescale"):
         pre.log_cpm([[1e-300, 1e300]], prior_count=0)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(("n_threads", "held"), [(1, 2**20), (2, 2**20), (5, 2**20), (2, 1)])
+@pytest.mark.parametrize("share", [0.03, 0.3])
+def test_neighbours_found_from_either_side_are_the_literal_ones(
+    n_threads, held, share, monkeypatch
+):
+    monkeypatch.setattr(_impute, "_HELD_NEIGHBOURS", held)
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 3, (16, 1001)).astype(float)  # many distances tie
+    X[rng.random(X.shape) < share] = np.nan
+    assert_allclose(pre.knn_impute(X, 7, n_threads=n_threads), reference.knn_impute(X, 7), 1e-13)

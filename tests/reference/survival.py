@@ -44,10 +44,8 @@ def concordance(risk, time, event):
 def knn_impute(X, k):
     filled, present = X.copy(), ~np.isnan(X)
     for i, j in zip(*np.nonzero(~present), strict=True):
-        donors = sorted(
-            (np.mean((X[both, j] - X[both, other]) ** 2), X[i, other])
-            for other in np.flatnonzero(present[i])
-            if (both := present[:, j] & present[:, other]).any()
-        )
-        filled[i, j] = np.mean([value for _, value in donors[:k]] or X[i, present[i]])
+        donors = np.flatnonzero(present[i] & present[present[:, j]].any(axis=0))
+        distances = np.nanmean((X[:, [j]] - X[:, donors]) ** 2, axis=0)
+        nearest = donors[distances.argsort(kind="stable")[:k]]  # of equals, the first
+        filled[i, j] = X[i, nearest if len(nearest) else present[i]].mean()
     return filled

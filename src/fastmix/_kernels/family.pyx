@@ -13,13 +13,8 @@ from fastmix._kernels.simd cimport (
     LANES, STRIP, add_scaled, allocate, dot, equal, less, release, round_up, splat, total, vexp,
     vlog, vlog1p, vmax, where,
 )
+from fastmix._kernels.team cimport add, claim, give_way, peek
 
-
-cdef extern from "team.h" nogil:
-    Py_ssize_t peek "fm_peek"(Py_ssize_t* counter)
-    void add "fm_add"(Py_ssize_t* counter, Py_ssize_t amount)
-    bint claim "fm_claim"(Py_ssize_t* counter, Py_ssize_t seen)
-    void give_way "fm_yield"()
 
 cdef enum:
     GATHERING

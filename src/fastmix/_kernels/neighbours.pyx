@@ -3,15 +3,18 @@
 With 0 for a gap, the sum of squared differences is x'x + y'y - 2 x'y, less each gene's squares
 where the other has a gap. That is found in single precision, less a bound on its error, and so
 only rules genes out. The distances of the few that remain are summed directly, in double.
+Distance is symmetric, so most bounds serve both of their genes.
 """
 
 from libc.math cimport INFINITY, NAN, fabs
 
+from fastmix._kernels.matrix cimport Span, piece, span
 from fastmix._kernels.moments cimport if_present
 from fastmix._kernels.simd cimport (
     LANES, REGISTERS, allocate, ceil_div, floats, floats_at_least, one_if_not_zero, prefetch,
-    release, splat, splat_floats, total, trailing_zeros, vec,
+    release, round_up, splat, splat_floats, total, trailing_zeros, vec,
 )
+from fastmix._kernels.team cimport add, claim, give_way
 
 cdef enum:
     WIDTH = 2 * LANES  # floats in a vector
@@ -32,13 +35,14 @@ cdef struct Search:
     const float* panels  # (panels, n + 2, PANEL): values, 0 only for a gap; norms; counts
     const Py_ssize_t* hole_bounds  # gene j lacks holes[hole_bounds[j]:hole_bounds[j + 1]]
     const Py_ssize_t* holes
-
-cdef struct Target:
-    Py_ssize_t gene, n_gaps
+    # The rest have an entry for each gene, or for each gap.
+    const Py_ssize_t* columns  # in X
+    const Py_ssize_t* gap_bounds  # gene j is to be filled at gap_bounds[j]:gap_bounds[j + 1] of:
     const Py_ssize_t* samples
-    double* distances  # (n_gaps, k), each row ascending
-    Py_ssize_t* chosen
-    double reach  # no farther gene can enter any of its lists
+    double* distances  # (gaps, k), each row ascending
+    Py_ssize_t* chosen  # (gaps, k), as columns
+    float* reaches  # no farther gene can enter any of its lists; NaN if it has none
+    Py_ssize_t* locks
 
 
 cdef void lost_squares(
@@ -101,52 +105,74 @@ cdef inline void write_bounds(
         out[v] = squares[v] / shared[v]
 
 
-cdef void offer(const Search* search, Target* target, Py_ssize_t gene) noexcept nogil:
-    """Of equally near genes, the first is kept."""
-    cdef const vec* x = <const vec*>(search.genes + target.gene * search.gene_size)
-    cdef const vec* y = <const vec*>(search.genes + gene * search.gene_size)
+cdef double distance_between(const Search* search, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    cdef const vec* x = <const vec*>(search.genes + a * search.gene_size)
+    cdef const vec* y = <const vec*>(search.genes + b * search.gene_size)
     cdef vec squares = splat(0), shared = splat(0), difference
-    cdef Py_ssize_t k = search.k, gap, place, v
-    cdef double* distances
-    cdef Py_ssize_t* chosen
+    cdef Py_ssize_t v
     for v in range(search.gene_size // LANES):
         difference = x[v] - y[v]
         squares += if_present(difference, difference * difference)
         shared += if_present(difference, splat(1))
-    cdef double distance = total(squares) / total(shared)
-    if not distance <= target.reach:
+    return total(squares) / total(shared)
+
+
+cdef void offer(const Search* search, Py_ssize_t target, Py_ssize_t gene) noexcept nogil:
+    """Of equally near genes the first in X is kept, so the order of offers does not matter."""
+    cdef double distance = distance_between(search, target, gene), reach = 0
+    cdef Py_ssize_t k = search.k, column = search.columns[gene], gap, place
+    cdef double* distances
+    cdef Py_ssize_t* chosen
+    # A reach only shrinks, so one that another thread is changing lets too many through at worst.
+    if not <float>distance <= search.reaches[target]:
         return
-    target.reach = 0
-    for gap in range(target.n_gaps):
-        distances, chosen, place = target.distances + gap * k, target.chosen + gap * k, k
-        while search.has_value[gene * search.n_donors + target.samples[gap]] and place and (
+    while not claim(search.locks + target, 0):
+        give_way()
+    for gap in range(search.gap_bounds[target], search.gap_bounds[target + 1]):
+        distances, chosen, place = search.distances + gap * k, search.chosen + gap * k, k
+        while search.has_value[gene * search.n_donors + search.samples[gap]] and place and (
             distances[place - 1] > distance
-            or (distances[place - 1] == distance and chosen[place - 1] > gene)
+            or (distances[place - 1] == distance and chosen[place - 1] > column)
         ):
             place -= 1
             if place + 1 < k:
                 distances[place + 1], chosen[place + 1] = distances[place], chosen[place]
         if place < k:
-            distances[place], chosen[place] = distance, gene
-        target.reach = max(target.reach, distances[k - 1])
+            distances[place], chosen[place] = distance, column
+        reach = max(reach, distances[k - 1])
+    search.reaches[target] = reach * 1.000001
+    add(search.locks + target, -1)
 
 
 cdef void offer_within(
-    const Search* search, Target* target, float* bounds, Py_ssize_t first, Py_ssize_t size,
-    double limit,
+    const Search* search, Py_ssize_t target, float* bounds, Span candidates, double limit
 ) noexcept nogil:
     """Each candidate that is offered has its bound struck out."""
-    cdef floats reach = splat_floats(min(limit, target.reach) * 1.000001)
+    cdef floats reach = splat_floats(min(limit, search.reaches[target]))
     cdef Py_ssize_t v, j
     cdef unsigned near
-    for v in range(ceil_div(size, WIDTH)):
+    for v in range(ceil_div(candidates.size, WIDTH)):
         near = floats_at_least(reach, (<floats*>bounds)[v])
         while near:
             j, near = v * WIDTH + trailing_zeros(near), near & (near - 1)
-            if j < size:
+            if j < candidates.size:
                 bounds[j] = NAN
-                offer(search, target, first + j)
-                reach = splat_floats(min(limit, target.reach) * 1.000001)
+                offer(search, target, candidates.start + j)
+                reach = splat_floats(min(limit, search.reaches[target]))
+
+
+cdef void offer_back(
+    const Search* search, Py_ssize_t gene, const float* bounds, Span targets
+) noexcept nogil:
+    """Offer one gene to those targets that may want it. There are whole vectors of them."""
+    cdef const floats* reaches = <const floats*>(search.reaches + targets.start)
+    cdef Py_ssize_t v
+    cdef unsigned near
+    for v in range(targets.size // WIDTH):
+        near = floats_at_least(reaches[v], (<const floats*>bounds)[v])
+        while near:
+            offer(search, targets.start + v * WIDTH + trailing_zeros(near), gene)
+            near &= near - 1
 
 
 cdef double likely_reach(const float* bounds, Py_ssize_t size, Py_ssize_t k) noexcept nogil:
@@ -192,49 +218,55 @@ def nearest(
     const Py_ssize_t[::1] hole_bounds,
     const Py_ssize_t[::1] holes,
     const unsigned char[:, ::1] has_value,
-    const Py_ssize_t[::1] wanted,
+    const Py_ssize_t[::1] columns,
     const Py_ssize_t[::1] gap_bounds,
     const Py_ssize_t[::1] samples,
     double[:, ::1] distances,
     Py_ssize_t[:, ::1] chosen,
+    float[::1] reaches,
+    Py_ssize_t[::1] locks,
+    Py_ssize_t lag,
+    Py_ssize_t first,
 ):
-    """For each gap of up to TARGET_BLOCK genes, the k nearest genes that have that sample.
+    """One block's part in finding, for each gap, the k nearest genes that have that sample.
 
-    The first five arguments are as in `Search`. No value of `genes` is much over 1 in size.
-    gap_bounds, samples : wanted[t] lacks samples[gap_bounds[t]:gap_bounds[t + 1]]
-    distances, chosen : (len(samples), k); distances start at infinity, and stay so if unfilled
+    The arrays are as in `Search`. No value of `genes` is much over 1 in size. Distances, and the
+    reaches of the genes with gaps, start at infinity; distances stay so if unfilled.
+
+    The genes with gaps come last. Each block of them, from a `first` that TARGET_BLOCK divides,
+    searches only to `lag` blocks beyond itself. Later blocks offer it their genes, by which time
+    it has finished on its own thread and is choosy.
     """
-    cdef Py_ssize_t n = panels.shape[1] - 2, n_targets = wanted.shape[0], k = distances.shape[1]
+    cdef Py_ssize_t n = panels.shape[1] - 2, k = distances.shape[1]
     cdef Search search = Search(
         n, k, genes.shape[0], genes.shape[1], has_value.shape[1], &genes[0, 0], &has_value[0, 0],
-        &panels[0, 0, 0], &hole_bounds[0], &holes[0],
+        &panels[0, 0, 0], &hole_bounds[0], &holes[0], &columns[0], &gap_bounds[0], &samples[0],
+        &distances[0, 0], &chosen[0, 0], &reaches[0], &locks[0],
     )
-    cdef Py_ssize_t stride = min(<Py_ssize_t>STRETCH, panels.shape[0] * PANEL) + WIDTH
+    cdef Span searched = span(0, min(search.n_genes, first + (1 + lag) * TARGETS)), stretch, earlier
+    cdef Py_ssize_t n_targets = min(<Py_ssize_t>TARGETS, search.n_genes - first)
+    cdef Py_ssize_t stride = min(<Py_ssize_t>STRETCH, round_up(searched.size, PANEL)) + WIDTH
     cdef float* bounds = <float*>allocate(TARGETS * (stride + 2 * n) // 2)
     cdef float* own = bounds + TARGETS * stride
     cdef float* squares = own + TARGETS * n
-    cdef Target targets[TARGETS]
+    cdef float* row
     cdef float norms[TARGETS]
     cdef floats overlaps[TARGETS * VECTORS]
     cdef const floats* panel
-    cdef Py_ssize_t stretch, first, size, at, t, i, gene
+    cdef Py_ssize_t number, t, i, gene
     with nogil:
         for t in range(n_targets):
-            gene, at = wanted[t], gap_bounds[t]
-            targets[t] = Target(
-                gene, gap_bounds[t + 1] - at, &samples[at], &distances[at, 0], &chosen[at, 0],
-                INFINITY,
-            )
+            gene = first + t
             norms[t] = panels[gene // PANEL, n, gene % PANEL]
             for i in range(n):
                 own[i * TARGETS + t] = 2 * panels[gene // PANEL, i, gene % PANEL]
                 squares[i * TARGETS + t] = own[i * TARGETS + t] * own[i * TARGETS + t] / 4
-        for stretch in range(ceil_div(search.n_genes, STRETCH)):
-            first = stretch * STRETCH
-            size = min(<Py_ssize_t>STRETCH, search.n_genes - first)
-            for i in range(ceil_div(size, PANEL)):
-                panel = <const floats*>&panels[first // PANEL + i, 0, 0]
-                lost_squares(&search, first + i * PANEL, squares, <float*>overlaps)
+        for number in range(ceil_div(searched.size, STRETCH)):
+            stretch = piece(searched, number, STRETCH)
+            earlier = span(stretch.start, min(stretch.size, first - lag * TARGETS - stretch.start))
+            for i in range(ceil_div(stretch.size, PANEL)):
+                panel = <const floats*>&panels[stretch.start // PANEL + i, 0, 0]
+                lost_squares(&search, stretch.start + i * PANEL, squares, <float*>overlaps)
                 for t in range(ceil_div(n_targets, ROWS)):
                     add_products(
                         panel, own + t * ROWS, n, overlaps + t * ROWS * VECTORS,
@@ -242,14 +274,17 @@ def nearest(
                     )
                 for t in range(n_targets):
                     write_bounds(
-                        &search, panel, wanted[t], norms[t], overlaps + t * VECTORS,
+                        &search, panel, first + t, norms[t], overlaps + t * VECTORS,
                         <floats*>(bounds + t * stride + i * PANEL),
                     )
             for t in range(n_targets):
-                if stretch == 0:
+                gene, row = first + t, bounds + t * stride
+                offer_back(&search, gene, row, earlier)
+                if gap_bounds[gene] == gap_bounds[gene + 1]:
+                    continue
+                if number == 0:
                     offer_within(
-                        &search, targets + t, bounds + t * stride, first, size,
-                        max(likely_reach(bounds + t * stride, size, k), 0),
+                        &search, gene, row, stretch, max(likely_reach(row, stretch.size, k), 0)
                     )
-                offer_within(&search, targets + t, bounds + t * stride, first, size, INFINITY)
+                offer_within(&search, gene, row, stretch, INFINITY)
     release(bounds)

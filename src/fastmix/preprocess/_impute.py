@@ -1,6 +1,8 @@
 """Imputation from the nearest genes."""
 
-from typing import Any
+import math
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,32 +11,89 @@ from fastmix._core.limits import require_memory
 from fastmix._core.options import check_integer
 from fastmix._core.progress import Progress
 from fastmix._core.table import Table
-from fastmix._core.threads import cut, map_tasks, thread_count
-from fastmix._core.typing import Array, Data, Floats, Indices
+from fastmix._core.threads import map_tasks, thread_count
+from fastmix._core.typing import Array, Data, Floats, Indices, Mask
 from fastmix._kernels import neighbours
 from fastmix.preprocess._base import Transformer, by_rows
+
+_HELD_NEIGHBOURS = 2**20
 
 
 def _largest(values: Floats) -> float:
     return max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
 
 
-def _searchable(reference: Floats) -> tuple[Floats, Array, Indices, Indices]:
-    """The kernel's genes, panels and holes."""
+def _searchable(reference: Floats, columns: Indices) -> tuple[Floats, Array, Indices, Indices]:
+    """The kernel's genes, panels and holes, in the order of `columns`."""
     (n, p), width = reference.shape, neighbours.PANEL_WIDTH
     n_panels, largest = -(-p // width), _largest(reference)
     genes = np.empty((p, -(-n // 8) * 8))
     genes[:, n:] = np.nan
     # A power of two changes no digit.
-    np.multiply(reference.T, 2.0 ** -max(int(np.frexp(largest)[1]), -1000), out=genes[:, :n])
+    unit = 2.0 ** -max(math.frexp(largest)[1], -1000)
+    np.multiply(reference.take(columns, axis=1).T, unit, out=genes[:, :n])
     some = np.sort(genes[:: -(-p // 200), :n], axis=0)
-    middle = np.nan_to_num(some[np.count_nonzero(some == some, axis=0) // 2, np.arange(n)])
+    middle = some[(some == some).sum(axis=0) // 2, np.arange(n)]
+    middle[middle != middle] = 0
     spacious = np.zeros(n_panels * (n + 2) * width + 16, np.float32)
     aligned = spacious[-spacious.ctypes.data % 64 // 4 :][: len(spacious) - 16]
     panels = aligned.reshape(n_panels, n + 2, width)
     neighbours.pack(genes, middle, panels)
     lacking, holes = np.divmod(np.flatnonzero(np.isnan(genes[:, :n])), n)
     return genes, panels, lacking.searchsorted(np.arange(n_panels * width + 1)), np.append(holes, 0)
+
+
+class _Neighbours(NamedTuple):
+    """A row for each gap."""
+
+    samples: Indices
+    genes: Indices
+    chosen: Indices  # (gaps, k)
+    is_found: Mask  # likewise
+
+
+def _nearest(
+    reference: Floats, gaps: Mask, group: Indices, k: int, n_workers: int, bar: Progress
+) -> _Neighbours:
+    p, step = reference.shape[1], neighbours.TARGET_BLOCK
+    is_wanted = np.zeros(p, bool)
+    is_wanted[group] = True
+    columns, n_others = is_wanted.argsort(kind="stable"), p - len(group)
+    has_value = np.logical_not(gaps.T[columns], order="C")
+    targets, samples = np.divmod(np.flatnonzero(~has_value[n_others:]), len(gaps))
+    distances, chosen = np.full((len(samples), k), np.inf), np.zeros((len(samples), k), np.intp)
+    reaches = np.full(p, np.inf, np.float32)
+    reaches[:n_others] = np.nan
+    search = partial(
+        neighbours.nearest,
+        *_searchable(reference, columns),
+        has_value.view(np.uint8),
+        columns,
+        targets.searchsorted(np.arange(-n_others, len(group) + 1)),
+        samples,
+        distances,
+        chosen,
+        reaches,
+        np.zeros(p, np.intp),
+        n_workers - 1,
+    )
+
+    def search_block(first: int) -> None:
+        search(first)
+        bar.advance(min(first + step, p) - max(first, n_others))
+
+    map_tasks(search_block, range(n_others // step * step, p, step), n_workers)
+    return _Neighbours(samples, group[targets], chosen, distances < np.inf)
+
+
+def _fill(filled: Floats, gaps: Mask, near: _Neighbours) -> None:
+    values = filled.take(near.samples[:, None] * filled.shape[1] + near.chosen)
+    values[~near.is_found] = 0
+    totals, n_found = np.einsum("ij->i", values), near.is_found.sum(axis=1)
+    if not n_found.all():
+        means = np.mean(filled, axis=1, where=~gaps)
+        totals[n_found == 0] = means[near.samples[n_found == 0]]
+    filled[near.samples, near.genes] = totals / np.maximum(n_found, 1)
 
 
 class KNNImputer(Transformer):
@@ -56,7 +115,7 @@ class KNNImputer(Transformer):
 
     def _learn(self, table: Table) -> dict[str, Any]:
         check_integer("k", self.k)
-        require_memory(5 * table.values.size, "Imputation", "Filter the genes first.")
+        require_memory(8 * table.values.size, "Imputation", "Filter the genes first.")
         reference = by_rows(table, lambda *_: None, self.n_threads)
         if _largest(reference) > 1e150:
             raise non_finite_error(table, allow_missing=True)
@@ -69,40 +128,18 @@ class KNNImputer(Transformer):
             raise ValueError(
                 f"Row {gaps.all(axis=1).argmax()} of X has no values. Drop that sample."
             )
-        genes = np.flatnonzero(gaps.any(axis=0))
+        n_gaps = gaps.sum(axis=0)
+        genes = n_gaps.nonzero()[0]
         if len(genes) == 0:
             return filled
-        searchable, k = _searchable(self._reference), min(check_integer("k", self.k), p)
-        n_workers = thread_count(self.n_threads, 2.0 * n * p * len(genes))
-        parts = cut(len(genes), neighbours.TARGET_BLOCK, multiple=6)
-        has_value = np.logical_not(gaps.T, order="C")
-
-        def fill(part: slice) -> None:
-            targets, samples = np.divmod(np.flatnonzero(~has_value[genes[part]]), len(gaps))
-            bounds = targets.searchsorted(np.arange(part.stop - part.start + 1))
-            distances = np.full((len(samples), k), np.inf)
-            chosen = np.zeros((len(samples), k), np.intp)
-            neighbours.nearest(
-                *searchable,
-                has_value.view(np.uint8),
-                genes[part],
-                bounds,
-                samples,
-                distances,
-                chosen,
-            )
-            found = distances < np.inf
-            totals = filled.take(samples[:, None] * p + chosen).sum(axis=1, where=found)
-            n_found = found.sum(axis=1)
-            if not n_found.all():
-                totals[n_found == 0] = np.mean(
-                    filled[lone := samples[n_found == 0]], axis=1, where=~gaps[lone]
-                )
-            filled[samples, genes[part][targets]] = totals / np.maximum(n_found, 1)
-            bar.advance()
-
-        with Progress(self.progress, len(parts), "genes") as bar:
-            map_tasks(fill, parts, n_workers)
+        k = min(check_integer("k", self.k), p)
+        # Genes are filled in groups, whose lists of neighbours take about twice the room of X.
+        held = (n_gaps[genes] * k).cumsum() // max(_HELD_NEIGHBOURS, filled.size)
+        with Progress(self.progress, len(genes), "genes") as bar:
+            for number in range(held[0], held[-1] + 1):
+                group = genes[held == number]
+                n_workers = thread_count(self.n_threads, 2.0 * n * p * len(group))
+                _fill(filled, gaps, _nearest(self._reference, gaps, group, k, n_workers, bar))
         return filled
 
 
