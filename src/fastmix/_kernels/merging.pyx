@@ -32,9 +32,10 @@ def fill_distances(
     bint takes_root,
     double[:, ::1] distances,
 ):
-    """Rows first .. stop right of the diagonal, and their mirror: `scale` times squared distance.
+    """Rows first .. stop, once those above are done: `scale` times the squared distance.
 
-    With `norms`, those cells hold products of points. Without, `points` is a C-ordered transpose.
+    With `norms`, the cells right of the diagonal hold products of points. Without, `points` is a
+    C-ordered transpose.
     """
     cdef Py_ssize_t n = distances.shape[0], band, top, i, j, k
     cdef bint has_products = norms is not None
@@ -62,9 +63,10 @@ def fill_distances(
                             row[j] += (values[j] - value) * (values[j] - value)
                 for j in range(i + 1, n):
                     row[j] = sqrt(row[j] * scale) if takes_root else row[j] * scale
-            for j in range(top + 1, n):
-                for i in range(top, min(top + BAND, stop, j)):
-                    distances[j, i] = distances[i, j]
+            # Only these rows are written: first touching all the pages would keep Ctrl-C waiting.
+            for j in range(min(top + BAND, stop)):
+                for i in range(max(top, j + 1), min(top + BAND, stop)):
+                    distances[i, j] = distances[j, i]
 
 
 @cython.final
