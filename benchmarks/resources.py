@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from benchmarks.data import blobs, size, study
 from benchmarks.harness import Case, Peer
@@ -44,8 +45,16 @@ def _jobs(scale):
     }
 
 
+def _product(square, n_threads):
+    with threadpool_limits(n_threads):
+        return square @ square
+
+
 def cases(quick):
     scale = 5 if quick else 500
+    product = partial(_product, np.ones((5 * scale, 5 * scale)))
+    control = Peer("one thread", partial(product, 1), assert_array_equal, None)
+    yield Case("A bare matrix product, for comparison, two threads", partial(product, 2), [control])
     for (name, job), smaller in zip(_jobs(10 * scale).items(), _jobs(scale).values(), strict=True):
         peers = [
             Peer("one thread", partial(job, 1), assert_array_equal, 1.7),
