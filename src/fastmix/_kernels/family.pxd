@@ -29,6 +29,13 @@ cdef struct Floors:
     const double* ridge  # added to each new variance
 
 
+cdef struct Queue:
+    # One worker's tasks. Tickets number those of all phases in one sequence.
+    Py_ssize_t next_ticket, end_ticket
+    Py_ssize_t shift  # from a ticket to its task in the current phase
+    Py_ssize_t padding[5]  # to a cache line of its own
+
+
 cdef class Family:
     cdef Samples samples
     cdef readonly Py_ssize_t n_components, n_parameters
@@ -46,8 +53,8 @@ cdef class Family:
     cdef double* log_density
     cdef bint labels_wanted
     cdef Py_ssize_t n_workers, scratch_size
-    # Tickets number the tasks of all phases in one sequence.
-    cdef Py_ssize_t first_ticket, next_ticket, end_ticket, n_done, team_state
+    cdef Queue* queues
+    cdef Py_ssize_t n_given, n_done, team_state
     cdef double* scratch
     cdef int phase
     # Of the current step.

@@ -128,14 +128,24 @@ cdef class Family:
             1, min(self.cost / WORTH_A_WORKER, self.n_workers, MOST_TASKS)
         )
         self.scratch_size = round_up(scratch_size, 8)
-        self.scratch = allocate(self.n_workers * self.scratch_size)
+        self.scratch = allocate(self.n_workers * (self.scratch_size + sizeof(Queue) // 8))
+        self.queues = <Queue*>(self.scratch + self.n_workers * self.scratch_size)
         return 0
 
     cdef int run(self, int phase, Py_ssize_t n_tasks) except -1 nogil:
-        """Do these tasks, with whichever helpers are present."""
-        self.phase, self.first_ticket = phase, self.end_ticket
-        add(&self.end_ticket, n_tasks)
-        while peek(&self.n_done) < self.end_ticket:
+        """Do these tasks, with whichever helpers are present.
+
+        A worker gets the same part of each pass, so that its data stay in its core's cache.
+        """
+        cdef Py_ssize_t worker
+        cdef Span tasks
+        self.phase = phase
+        self.n_given += n_tasks
+        for worker in range(self.n_workers):
+            tasks = share(worker, self.n_workers, n_tasks, 1)
+            self.queues[worker].shift = tasks.start - self.queues[worker].end_ticket
+            add(&self.queues[worker].end_ticket, tasks.size)
+        while peek(&self.n_done) < self.n_given:
             if not self.take_task(0):
                 give_way()
             elif self.cost > LONG_PASS:
@@ -195,14 +205,19 @@ cdef class Family:
         return {}
 
     cdef bint take_task(self, Py_ssize_t worker) noexcept nogil:
-        cdef Py_ssize_t ticket = peek(&self.next_ticket)
+        """One of the worker's own tasks or, if it has none left, another's."""
         cdef double* scratch = self.scratch + worker * self.scratch_size
-        while ticket < peek(&self.end_ticket):
-            if claim(&self.next_ticket, ticket):
-                self.run_task(self.phase, ticket - self.first_ticket, scratch)
-                add(&self.n_done, 1)
-                return True
-            ticket = peek(&self.next_ticket)
+        cdef Py_ssize_t owner, ticket
+        cdef Queue* queue
+        for owner in range(worker, worker + self.n_workers):
+            queue = self.queues + owner % self.n_workers
+            ticket = peek(&queue.next_ticket)
+            while ticket < peek(&queue.end_ticket):
+                if claim(&queue.next_ticket, ticket):
+                    self.run_task(self.phase, ticket + queue.shift, scratch)
+                    add(&self.n_done, 1)
+                    return True
+                ticket = peek(&queue.next_ticket)
         return False
 
     cdef void serve(self, Py_ssize_t worker) noexcept nogil:
