@@ -32,7 +32,7 @@ cdef class FactorFamily(Family):
     cdef public bint expands
     cdef bint shared, wide
     cdef Cycle cycle
-    cdef Py_ssize_t g, p, q, head, row_size, n_uniquenesses, n_bands, n_chunks
+    cdef Py_ssize_t g, p, q, head, row_size, n_uniquenesses, band_size, n_bands, n_chunks
     cdef Py_ssize_t stride, tile_size, projected_size, totals_size, partial_size
     cdef Py_ssize_t extra_start
     cdef const double* weights

@@ -53,6 +53,10 @@ cdef class FactorFamily(Family):
         self.n_parameters = self.head + (g * (1 + q) + self.n_uniquenesses) * self.row_size
         self.cost = <double>n * (p + 16) * (g * (2 * q + 6) + 8)
 
+        # An even number of equal bands, so that a few of them can be shared out fairly.
+        cdef Py_ssize_t most_tasks = ceil_div(p, TILE_FEATURES)
+        most_tasks += most_tasks % 2 if most_tasks > 1 else 0
+        self.band_size = round_up(ceil_div(p, most_tasks), FEATURE_STEP)
         cdef Py_ssize_t block = n if self.wide else min(n, <Py_ssize_t>TILE_SAMPLES)
         self.stride = round_up(block, STRIP_SAMPLES) + 8
         self.tile_size = buffer_size(samples)
@@ -61,13 +65,11 @@ cdef class FactorFamily(Family):
         self.totals_size = round_up(self.extra_start + extra_totals, 8)
         if self.wide:
             self.partial_size = self.projected_size
-            self.n_chunks = count_tasks(
-                self.cost / 3, ceil_div(p, TILE_FEATURES), self.partial_size
-            )
+            self.n_chunks = count_tasks(self.cost / 3, most_tasks, self.partial_size)
         else:
             self.partial_size = self.totals_size + g * (1 + q) * self.row_size
             self.n_chunks = count_tasks(self.cost / 4, ceil_div(n, 64), self.partial_size)
-        self.n_bands = count_tasks(8.0 * p * g * (q + 2) * q, ceil_div(p, TILE_FEATURES), 1)
+        self.n_bands = count_tasks(8.0 * p * g * (q + 2) * q, most_tasks, 1)
         self.reserve(
             self.tile_size + self.projected_size + g * (1 + q) * TILE_FEATURES
             + (q + 2 + 2 * self.n_components + extra_rows) * max(self.stride, q + 8)
@@ -279,7 +281,7 @@ cdef class FactorFamily(Family):
             )
             return
         features = share(
-            task, self.n_bands if phase == PREPARE else self.n_chunks, self.p, TILE_FEATURES
+            task, self.n_bands if phase == PREPARE else self.n_chunks, self.p, self.band_size
         )
         if phase == PREPARE:
             partial = self.band_partials + task * self.totals_size
@@ -288,11 +290,11 @@ cdef class FactorFamily(Family):
             memset(partial, 0, self.partial_size * sizeof(double))
         elif phase == WIDE_MEANS:  # distances are redone, and projections only shifted
             memset(partial, 0, self.g * self.stride * sizeof(double))
-        for i in range(ceil_div(features.size, TILE_FEATURES)):
+        for i in range(ceil_div(features.size, self.band_size)):
             if phase == PREPARE:
-                self.prepare(piece(features, i, TILE_FEATURES), partial, work.spare)
+                self.prepare(piece(features, i, self.band_size), partial, work.spare)
             else:
-                self.wide_band(phase, piece(features, i, TILE_FEATURES), partial, &work)
+                self.wide_band(phase, piece(features, i, self.band_size), partial, &work)
 
     cdef void tall_pass(self, Span chunk, double* partial, Work* work) noexcept nogil:
         cdef Py_ssize_t n_bands = ceil_div(self.p, TILE_FEATURES), block, i
