@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose
 from scipy.stats import chi2
 
 from fastmix import ConvergenceWarning
+from fastmix._core.follow_up import FollowUp
 from fastmix.survival import cluster_prognosis, concordance, cox, cox_screen, logrank
+from fastmix.survival._concordance import pair_counts, share_concordant
 from tests.reference import survival as reference
 from tests.support import around, at_most, disguises, seeds, thread_counts
 
@@ -59,6 +61,9 @@ def test_concordance_counts_every_pair(seed, n):
     risk, time, event = rng.integers(6, size=n), rng.integers(8, size=n), rng.random(n) < 0.6
     event[0] = True
     assert concordance(risk, time, event) == pytest.approx(reference.concordance(risk, time, event))
+    risks = np.array([risk, rng.normal(size=n), -risk])
+    for row, counts in zip(risks, pair_counts(risks, FollowUp(1.0 * time, event)), strict=True):
+        assert share_concordant(counts) == pytest.approx(reference.concordance(row, time, event))
 
 
 def test_lung_screen(public):

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import BaseEstimator
 from sklearn.cross_decomposition import PLSRegression
 
 from fastmix.differential import permutation_test, sam, t_test
@@ -43,6 +44,28 @@ def test_held_out_concordance_is_a_half_on_noise_and_high_on_signal(model):
     assert (
         held_out(*with_signature(), n_threads=1) == held_out(*with_signature(), n_threads=2) > 0.7
     )
+
+
+class FirstGene(BaseEstimator):
+    def __init__(self, convert):
+        self.convert = convert
+
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return self.convert(X[:, 0].round())
+
+
+def test_a_foreign_risk_may_have_any_type_but_not_nan():
+    X, time, event = with_signature()
+
+    def held_out(convert):
+        return estimate_concordance(FirstGene(convert), X, np.c_[time, event], rng=0).concordance
+
+    assert held_out(np.float32) == held_out(np.int16) == held_out(list) == held_out(np.float64)
+    with pytest.raises(ValueError, match=r"predicted risk of fold \d is nan"):
+        held_out(lambda risk: risk * np.nan)
 
 
 def test_survival_as_the_outcome_of_permutation_tests():

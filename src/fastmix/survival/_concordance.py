@@ -12,13 +12,13 @@ from fastmix._kernels.concordance import count_pairs
 
 
 def pair_counts(risk: Floats, follow_up: FollowUp) -> Floats:
-    """The concordant pairs and the comparable ones. Counts of strata or folds add up."""
+    """The concordant and the comparable pairs, for each row of risks. Strata or folds add up."""
     by_event = np.append(np.flatnonzero(~follow_up.event), np.flatnonzero(follow_up.event))
     order = by_event[np.argsort(-follow_up.time[by_event], kind="stable")]
-    ranks = np.unique(risk, return_inverse=True)[1]
-    return np.array(
-        count_pairs(follow_up.time[order], follow_up.event[order].view(np.int8), ranks[order])
-    )
+    (time, event), risks = follow_up.of_rows(order), np.atleast_2d(risk).take(order, axis=1)
+    counts = np.empty((len(risks), 2))
+    count_pairs(time, event.view(np.int8), risks, risks.argsort(), counts)
+    return counts if risk.ndim == 2 else counts[0]
 
 
 def share_concordant(counts: Floats) -> float:

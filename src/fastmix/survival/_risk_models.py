@@ -16,6 +16,7 @@ from fastmix._core.random import as_generator
 from fastmix._core.ranking import largest
 from fastmix._core.resampling import run_tasks
 from fastmix._core.table import Table, as_table
+from fastmix._core.threads import thread_count
 from fastmix._core.transformer import Transforms
 from fastmix._core.typing import Array, Data, Floats, Indices, Mask, Seed
 from fastmix._kernels.cox import NULL_SCORE
@@ -97,19 +98,21 @@ class ComponentRiskModel(Transforms):
         if len(grid) > 1:
             splits = as_splits(self.cv, table, by_event(follow_up), rng, as_subjects(groups, table))
 
-            def held_out_pairs(number: int, _: "np.random.Generator") -> list[Floats]:
+            def held_out_pairs(number: int, _: "np.random.Generator") -> Floats:
                 train, test = splits[number]
                 fits = self._candidates(
                     Table(table.values[train]), follow_up.of_rows(train), sizes, counts
                 )
-                held_out, outcome = table.values[test], follow_up.of_rows(test)
-                return [
-                    pair_counts((held_out[:, genes] - means) @ weights, outcome)
-                    for genes, means, _, weights in fits
+                held_out = table.values[test]
+                risks = [
+                    (held_out[:, genes] - means) @ weights for genes, means, _, weights in fits
                 ]
+                return pair_counts(np.array(risks), follow_up.of_rows(test))
 
+            # Only the screen lets go of the GIL for long enough to gain from threads.
+            n_workers = thread_count(self.n_threads, 40 * n * p * len(splits))
             pairs = over_folds(
-                run_tasks(held_out_pairs, len(splits), rng, self.n_threads, self.progress, "folds")
+                run_tasks(held_out_pairs, len(splits), rng, n_workers, self.progress, "folds")
             )
             scores = dict(zip(grid, map(share_concordant, pairs), strict=True))
         size, count = max(grid, key=lambda point: scores.get(point, 0))

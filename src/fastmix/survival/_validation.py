@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastmix._core.covariates import rows_of
 from fastmix._core.finite import require_finite
 from fastmix._core.folds import Split, as_splits, as_subjects
 from fastmix._core.follow_up import follow_up_in
 from fastmix._core.options import check_integer
-from fastmix._core.per_sample import Labels
+from fastmix._core.per_sample import Labels, as_numbers
 from fastmix._core.random import as_generator
 from fastmix._core.resampler import Fold, Resampler, table_and_container
 from fastmix._core.resampling import run_tasks
@@ -49,7 +50,8 @@ def _held_out_risk(
     train, test = splits[number]
     fold = Fold(labels, train, test, None if subjects is None else subjects[train], None, stream)
     model = resampler.unfitted(fold).fit(resampler.rows(train), records[train])
-    return model.predict(resampler.rows(test))
+    risk = np.asarray(model.predict(resampler.rows(test)))
+    return as_numbers(risk, f"The predicted risk of fold {number}", rows_of(test, "test"))
 
 
 def estimate_concordance(
