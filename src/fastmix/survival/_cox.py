@@ -120,7 +120,7 @@ def cox(
     table = rows_of(X, "X")
     n_given = np.shape(X)[1] if getattr(X, "ndim", 1) == 2 else 1
     require_memory(
-        n_given * (6 * len(table.values) + 30 * min(n_given, len(table.values))),
+        6 * len(table.values) * (n_given + 10) + 30 * n_given * min(n_given, len(table.values)),
         "This model",
         "Use cox_screen.",
     )
